@@ -1,0 +1,1 @@
+"""fishbowl runs an untrusted, self-evolving AI agent safely on a workstation."""

@@ -1,0 +1,3 @@
+from fishbowl.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""The Dockerfiles and locked requirements that the images are built from."""

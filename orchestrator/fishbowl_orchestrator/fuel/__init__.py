@@ -1,0 +1,1 @@
+"""What model calls burn: a credential, money, and a provider that answers."""

@@ -1,0 +1,1 @@
+"""Sandboxes, and every call to Docker."""

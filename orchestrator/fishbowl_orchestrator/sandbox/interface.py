@@ -1,0 +1,102 @@
+"""What the rest of fishbowl may ask of a sandbox."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+from fishbowl_orchestrator.clock import never
+
+DATA = "/work/data"
+SRC = "/work/src"
+
+Limit = Literal["time", "memory", "output"]
+
+
+@dataclass(frozen=True)
+class Limits:
+    memory: int = 2 * 2**30
+    cpus: float = 2.0
+    pids: int = 256
+    # The size of each writable tmpfs.
+    disk: int = 256 * 2**20
+    # What one command may print, stdout and stderr together.
+    output: int = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: Path
+    target: str
+    writable: bool = False
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: str
+    limits: Limits = field(default_factory=Limits)
+    image: str | None = None
+    runtime: str | None = None
+    mounts: tuple[Mount, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    # The volume that holds this sandbox's socket to the gateway. With none, there is no way out at all.
+    door: str | None = None
+
+
+@dataclass(frozen=True)
+class Completed:
+    """How a command ended. When a limit stopped it, the whole sandbox is dead."""
+
+    exit_code: int
+    stdout: bytes
+    stderr: bytes
+    limit: Limit | None = None
+
+
+class Process(Protocol):
+    """A running command. A stream that is not read holds the command up, and never fills the host's memory."""
+
+    @property
+    def stdout(self) -> asyncio.StreamReader: ...
+
+    @property
+    def stderr(self) -> asyncio.StreamReader: ...
+
+    async def write(self, data: bytes) -> None: ...
+
+    async def close_stdin(self) -> None: ...
+
+    async def wait(self) -> int: ...
+
+
+class Sandbox(Protocol):
+    async def start(self, argv: Sequence[str]) -> Process:
+        """Starts a command in `DATA`."""
+
+    async def run(
+        self,
+        argv: Sequence[str],
+        *,
+        timeout: float,
+        stdin: bytes = b"",
+        held: Callable[[], bool] = never,
+        on_line: Callable[[bytes], None] | None = None,
+    ) -> Completed:
+        """Runs a command to its end or to a limit. The clock stands still while `held()`; `on_line` sees stdout."""
+
+    async def put(self, directory: str, archive: bytes) -> None:
+        """Unpacks a tar archive."""
+
+    async def get(self, directory: str, limit: int) -> bytes:
+        """A directory as a tar archive of at most `limit` bytes. It is untrusted: only the genome reader opens it."""
+
+
+class SandboxFault(Exception):
+    """Files could not be moved because of what the sandbox's own code did. Docker's faults are `EngineError`."""
+
+
+class Sandboxes(Protocol):
+    def open(self, spec: Spec) -> AbstractAsyncContextManager[Sandbox]:
+        """A fresh sandbox, destroyed with all its processes on the way out."""

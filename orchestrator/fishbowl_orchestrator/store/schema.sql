@@ -1,0 +1,75 @@
+-- Format 1. Times are Unix seconds; money is nano-dollars.
+
+-- Tries at a generation. One that is not `closed` is resumed by the next `up`.
+CREATE TABLE attempts (
+    id         INTEGER PRIMARY KEY,
+    generation INTEGER NOT NULL,
+    parent     INTEGER NOT NULL REFERENCES entries,
+    began      REAL NOT NULL,
+    closed     INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX attempts_open ON attempts (id) WHERE NOT closed;
+
+-- The finished steps of open attempts, so that none is paid for twice.
+CREATE TABLE steps (
+    attempt INTEGER NOT NULL REFERENCES attempts,
+    name    TEXT NOT NULL,
+    result  BLOB NOT NULL,
+    PRIMARY KEY (attempt, name)
+);
+
+CREATE TABLE entries (
+    id         INTEGER PRIMARY KEY,
+    kind       TEXT NOT NULL,
+    generation INTEGER NOT NULL,
+    time       REAL NOT NULL,
+    parent     INTEGER REFERENCES entries,
+    attempt    INTEGER UNIQUE REFERENCES attempts,
+    genome     TEXT,
+    summary    TEXT NOT NULL,
+    outcome    TEXT,
+    verdict    TEXT
+);
+CREATE UNIQUE INDEX entries_by_generation ON entries (generation) WHERE kind = 'generation';
+
+CREATE TABLE scores (
+    entry     INTEGER NOT NULL REFERENCES entries,
+    strand    TEXT NOT NULL,
+    dimension TEXT NOT NULL,
+    value     REAL NOT NULL,
+    PRIMARY KEY (entry, strand, dimension)
+);
+
+-- Single facts, such as which entry is the accepted genome.
+CREATE TABLE facts (
+    name  TEXT PRIMARY KEY,
+    value NOT NULL
+);
+
+-- The ledger. While a call is `open`, `cost` is its reservation.
+CREATE TABLE calls (
+    id         INTEGER PRIMARY KEY,
+    run        TEXT NOT NULL,
+    time       REAL NOT NULL,
+    sandbox    TEXT NOT NULL,
+    role       TEXT NOT NULL,
+    generation INTEGER,
+    attempt    INTEGER,
+    model      TEXT NOT NULL,
+    state      TEXT NOT NULL CHECK (state IN ('open', 'measured', 'estimated')),
+    cost       INTEGER NOT NULL,
+    answered   INTEGER NOT NULL DEFAULT 0,
+    usage      TEXT
+);
+CREATE INDEX calls_by_attempt ON calls (attempt);
+
+-- `until` is NULL while the pause lasts.
+CREATE TABLE pauses (
+    id      INTEGER PRIMARY KEY,
+    run     TEXT NOT NULL,
+    reason  TEXT NOT NULL,
+    message TEXT NOT NULL,
+    remedy  TEXT NOT NULL,
+    since   REAL NOT NULL,
+    until   REAL
+);

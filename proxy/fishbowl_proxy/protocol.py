@@ -1,0 +1,242 @@
+"""The control channel: one JSON message a line, on the gateway's stdin and stdout.
+
+A message that expects an answer has an `id`, and the answer repeats it. When the channel closes, the gateway exits.
+"""
+
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from fishbowl_proxy.pricing import Price, Usage
+
+# Where things are in the gateway's container. Door N is the volume at DOORS/N.
+DOORS = "/doors"
+AUDIT = "/audit"
+
+# What a door's volume holds, and the loopback port on which the relay offers that socket to the sandbox.
+SOCKET_NAME = "gateway.sock"
+CA_NAME = "ca.pem"
+RELAY_PORT = 3128
+
+# What a sandbox holds in place of the provider's key.
+PLACEHOLDER_KEY = "fishbowl-placeholder-key"
+
+Dialect = Literal["anthropic", "openai"]
+Reason = Literal["auth", "billing", "budget", "rate_limit", "unavailable"]
+
+
+class Caller(Struct, frozen=True):
+    """Who is asking. The host fixes this when it opens a door; nothing in a request can change it."""
+
+    sandbox: str
+    role: str
+    generation: int | None = None
+    attempt: int | None = None
+
+
+class Provider(Struct, frozen=True):
+    dialect: Dialect
+    base_url: str
+
+
+class Secret(Struct, frozen=True):
+    name: str
+    placeholder: str
+    value: str
+    hosts: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return f"Secret({self.name})"
+
+
+class Access(Struct, frozen=True):
+    """What one door opens, beside the provider's model routes."""
+
+    allow: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+    secrets: tuple[Secret, ...] = ()
+    ask: bool = False
+
+
+class Demand(Struct, frozen=True):
+    """The most that a call could be billed for. `prompt` is an upper bound, in the dearest field it could reach."""
+
+    model: str
+    prompt: Usage
+    max_tokens: int
+    # The smallest `max_tokens` that leaves the request valid: a thinking budget has a floor.
+    min_tokens: int = 1
+    # Counting tokens and listing models need the credential but cost nothing.
+    free: bool = False
+
+
+class Failure(Struct, frozen=True):
+    """A call that did not succeed. With no `reason`, the request was at fault and the provider is well."""
+
+    reason: Reason | None
+    message: str
+    status: int | None = None
+    retry_after: float | None = None
+
+
+class Message(Struct, frozen=True, tag=True):
+    pass
+
+
+# From the host.
+
+
+class Start(Message, frozen=True):
+    """The first message. Answered by `Done`."""
+
+    id: int
+    run: str
+    provider: Provider
+    extra_ca: str = ""
+    upstream_proxy: str | None = None
+    no_proxy: str = ""
+    # The name under which a bridged gateway reaches the user's loopback.
+    host_alias: str | None = None
+
+
+class Open(Message, frozen=True):
+    """Starts listening on a door. Answered by `Done`."""
+
+    id: int
+    door: int
+    caller: Caller
+    access: Access
+
+
+class Amend(Message, frozen=True):
+    """Replaces an open door's access, or leaves it whole if the new one is bad. Answered by `Done`."""
+
+    id: int
+    door: int
+    access: Access
+
+
+class Close(Message, frozen=True):
+    """Cuts a door's connections. Answered by `Done` once every call made through it is settled."""
+
+    id: int
+    door: int
+
+
+class HostCall(Message, frozen=True):
+    """One of the host's own model requests. Answered by `HostReply`."""
+
+    id: int
+    caller: Caller
+    method: str
+    path: str
+    headers: tuple[tuple[str, str], ...]
+    body: bytes
+
+
+class HangUp(Message, frozen=True):
+    """The host no longer wants the answer to its `HostCall`."""
+
+    id: int
+
+
+class Grant(Message, frozen=True):
+    """Answers `Reserve`: the money is set aside. Every grant is followed by exactly one `Settle`."""
+
+    id: int
+    max_tokens: int
+    price: Price
+    reserved: int
+    credential: dict[str, str]
+    # Whether the host can replace a credential that the provider refuses, so that a retry is worth making.
+    renewable: bool = False
+
+    def __repr__(self) -> str:
+        return f"Grant({self.id})"
+
+
+class Refusal(Message, frozen=True):
+    """Answers `Reserve`: the caller gets this error, in the provider's format, and is told not to retry."""
+
+    id: int
+    status: int
+    code: str
+    message: str
+
+
+class Ruling(Message, frozen=True):
+    """Answers `Question`."""
+
+    id: int
+    allow: bool
+    reason: str
+
+
+# From the gateway.
+
+
+class Done(Message, frozen=True):
+    id: int
+    error: str | None = None
+
+
+class HostReply(Message, frozen=True):
+    """The whole response to a `HostCall`. A `status` of 0 means that the exchange broke off."""
+
+    id: int
+    status: int
+    headers: tuple[tuple[str, str], ...] = ()
+    body: bytes = b""
+
+
+class Reserve(Message, frozen=True):
+    """Asks to make a call. The host holds its answer for as long as a pause lasts."""
+
+    id: int
+    caller: Caller
+    demand: Demand
+
+
+class Withdraw(Message, frozen=True):
+    """The client behind a `Reserve` or `Question` has gone. A grant that crosses this is settled at no cost."""
+
+    id: int
+
+
+class Settle(Message, frozen=True):
+    """How a granted call ended. Sent before the client sees the end of its response."""
+
+    id: int
+    cost: int = 0
+    # True when `cost` is an upper bound because the provider did not report all of its usage.
+    estimated: bool = False
+    usage: Usage = Usage()
+    # True when a model really produced tokens, to the end of its reply.
+    answered: bool = False
+    # True when the reply stopped at `max_tokens`.
+    truncated: bool = False
+    failure: Failure | None = None
+
+
+class Question(Message, frozen=True):
+    """Asks a person about a request that no rule covers."""
+
+    id: int
+    caller: Caller
+    method: str
+    scheme: str
+    host: str
+    port: int
+    path: str
+
+
+FromHost = Start | Open | Amend | Close | HostCall | HangUp | Grant | Refusal | Ruling
+FromGateway = Done | HostReply | Reserve | Withdraw | Settle | Question
+
+decode_from_host = msgspec.json.Decoder(FromHost).decode
+decode_from_gateway = msgspec.json.Decoder(FromGateway).decode
+
+
+def encode(message: Message) -> bytes:
+    return msgspec.json.encode(message) + b"\n"

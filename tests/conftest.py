@@ -1,0 +1,33 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+
+FOREIGN = ("ANTHROPIC_", "OPENAI_", "FISHBOWL_", "XDG_CONFIG", "XDG_STATE", "XDG_DATA", "XDG_CACHE")
+PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_real_credentials():
+    """Docker's own settings are kept, since they say where the engine is."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DOCKER_CONFIG", os.environ.get("DOCKER_CONFIG", os.path.expanduser("~/.docker")))  # noqa: PTH111
+        for name in list(os.environ):
+            if name.startswith(FOREIGN) or name.upper() in PROXIES:
+                patch.delenv(name)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def home(no_real_credentials, tmp_path_factory, monkeypatch):
+    path = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(path))
+    return path
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
