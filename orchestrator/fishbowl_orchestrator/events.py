@@ -1,0 +1,64 @@
+"""What a run reports as it goes. Text in an event may come from an agent or a server."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fishbowl_orchestrator.store.records import Entry, Vote
+from fishbowl_proxy.pricing import Usage
+from fishbowl_proxy.protocol import Reason
+
+
+@dataclass(frozen=True)
+class Notice:
+    text: str
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A step of a generation has begun."""
+
+    generation: int
+    name: str
+
+
+@dataclass(frozen=True)
+class Acted:
+    """The agent says that it did something."""
+
+    action: str
+    subject: str
+    ok: bool
+
+
+@dataclass(frozen=True)
+class Voted:
+    vote: Vote
+
+
+@dataclass(frozen=True)
+class Billed:
+    usage: Usage
+    cost: int
+    estimated: bool
+
+
+@dataclass(frozen=True)
+class Recorded:
+    entry: Entry
+
+
+@dataclass(frozen=True)
+class Paused:
+    reason: Reason
+    message: str
+    remedy: str
+
+
+@dataclass(frozen=True)
+class Resumed:
+    pass
+
+
+Event = Notice | Stage | Acted | Voted | Billed | Recorded | Paused | Resumed
+Report = Callable[[Event], None]
