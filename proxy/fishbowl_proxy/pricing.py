@@ -39,7 +39,8 @@ class Price(Struct, frozen=True):
     def rates(self, prompt_tokens: int) -> Rates:
         return next((tier for tier in reversed(self.tiers) if prompt_tokens > tier.above), self.tiers[0])
 
-    def cost(self, usage: Usage) -> int:
+    def cost(self, usage: Usage, surcharge: int = 0) -> int:
+        """Rounded up. `surcharge` is a percentage."""
         rates = self.rates(usage.prompt)
         total = (
             usage.input * rates.input
@@ -48,4 +49,4 @@ class Price(Struct, frozen=True):
             + usage.cache_write_1h * rates.cache_write_1h
             + usage.output * rates.output
         )
-        return -(-total // MILLION)
+        return -(-total * (100 + surcharge) // (100 * MILLION))

@@ -7,6 +7,7 @@ from typing import Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fishbowl_proxy.pricing import Price, Usage
 
@@ -21,6 +22,8 @@ RELAY_PORT = 3128
 
 # What a sandbox holds in place of the provider's key.
 PLACEHOLDER_KEY = "fishbowl-placeholder-key"
+# Marks a model call that failed through no fault of the request. Sent again, it waits out any pause.
+FAILURE_HEADER = "x-fishbowl-failure"
 
 Dialect = Literal["anthropic", "openai"]
 Reason = Literal["auth", "billing", "budget", "rate_limit", "unavailable"]
@@ -69,6 +72,11 @@ class Demand(Struct, frozen=True):
     min_tokens: int = 1
     # Counting tokens and listing models need the credential but cost nothing.
     free: bool = False
+    # The percentage that the provider could add to the bill without being asked to.
+    surcharge: int = 0
+
+    def worst_case(self, price: Price, max_tokens: int) -> int:
+        return price.cost(replace(self.prompt, output=max_tokens), self.surcharge)
 
 
 class Failure(Struct, frozen=True):
@@ -93,11 +101,15 @@ class Start(Message, frozen=True):
     id: int
     run: str
     provider: Provider
+    # Certificates to trust upstream, in PEM, beside the public roots.
     extra_ca: str = ""
     upstream_proxy: str | None = None
     no_proxy: str = ""
     # The name under which a bridged gateway reaches the user's loopback.
     host_alias: str | None = None
+
+    def __repr__(self) -> str:
+        return f"Start({self.run})"
 
 
 class Open(Message, frozen=True):
@@ -148,7 +160,10 @@ class Grant(Message, frozen=True):
     max_tokens: int
     price: Price
     reserved: int
+    # Headers. Their values are kept out of the response.
     credential: dict[str, str]
+    # A flag that this kind of credential needs in `anthropic-beta`.
+    beta: str = ""
     # Whether the host can replace a credential that the provider refuses, so that a retry is worth making.
     renewable: bool = False
 

@@ -11,6 +11,7 @@ from fishbowl_orchestrator.clock import never
 
 DATA = "/work/data"
 SRC = "/work/src"
+DOOR = "/run/fishbowl"
 
 Limit = Literal["time", "memory", "output"]
 
@@ -40,6 +41,10 @@ class Spec:
     image: str | None = None
     runtime: str | None = None
     mounts: tuple[Mount, ...] = ()
+    # Folders to cover with an empty one, and further folders that get a writable tmpfs.
+    hidden: tuple[str, ...] = ()
+    scratch: tuple[str, ...] = ()
+    workdir: str = DATA
     env: Mapping[str, str] = field(default_factory=dict)
     # The volume that holds this sandbox's socket to the gateway. With none, there is no way out at all.
     door: str | None = None
@@ -72,9 +77,6 @@ class Process(Protocol):
 
 
 class Sandbox(Protocol):
-    async def start(self, argv: Sequence[str]) -> Process:
-        """Starts a command in `DATA`."""
-
     async def run(
         self,
         argv: Sequence[str],

@@ -64,3 +64,5 @@ class Entry(Struct, frozen=True):
     summary: str
     verdict: Verdict | None = None
     cost: int = 0
+    # Whether the demo provider, which is not a model, had a hand in it.
+    demo: bool = False

@@ -28,7 +28,8 @@ CREATE TABLE entries (
     genome     TEXT,
     summary    TEXT NOT NULL,
     outcome    TEXT,
-    verdict    TEXT
+    verdict    TEXT,
+    demo       INTEGER NOT NULL DEFAULT 0
 );
 CREATE UNIQUE INDEX entries_by_generation ON entries (generation) WHERE kind = 'generation';
 
@@ -58,10 +59,27 @@ CREATE TABLE calls (
     model      TEXT NOT NULL,
     state      TEXT NOT NULL CHECK (state IN ('open', 'measured', 'estimated')),
     cost       INTEGER NOT NULL,
-    answered   INTEGER NOT NULL DEFAULT 0,
+    -- The local date of the reservation.
+    day        TEXT NOT NULL,
+    -- The demo provider's prices are pretend, and never count against real money.
+    demo       INTEGER NOT NULL,
     usage      TEXT
 );
+CREATE INDEX calls_open ON calls (run) WHERE state = 'open';
 CREATE INDEX calls_by_attempt ON calls (attempt);
+
+-- Settled spend, so that checking a cap does not add up every call.
+CREATE TABLE spend (
+    demo INTEGER NOT NULL,
+    day  TEXT NOT NULL,
+    run  TEXT NOT NULL,
+    cost INTEGER NOT NULL,
+    PRIMARY KEY (demo, day, run)
+);
+CREATE TRIGGER settled AFTER UPDATE OF state ON calls WHEN old.state = 'open' BEGIN
+    INSERT INTO spend VALUES (new.demo, new.day, new.run, new.cost)
+    ON CONFLICT (demo, day, run) DO UPDATE SET cost = cost + new.cost;
+END;
 
 -- `until` is NULL while the pause lasts.
 CREATE TABLE pauses (

@@ -1,12 +1,24 @@
-"""What the gateway needs to know about a provider's protocol."""
+"""What the gateway needs to know about a provider's protocol, and the checks that protocols share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any
 
-from fishbowl_proxy.protocol import Demand, Grant, Settle
+import msgspec
 
-Headers = Sequence[tuple[str, str]]
+from fishbowl_proxy.pricing import Usage
+from fishbowl_proxy.protocol import Demand, Grant
+from fishbowl_proxy.providers.meter import Reading
+
+Json = dict[str, Any]
+
+BODY_BYTES = 32 * 2**20
+LONGEST_MODEL_NAME = 200
+MOST_TOKENS = 10**7
+# No token is shorter than a byte, so a body's size bounds its text. These bound what the provider adds to that.
+PREAMBLE_TOKENS = 1000
+MESSAGE_TOKENS = 10
+IMAGE_TOKENS = 6000
 
 
 class Refused(Exception):
@@ -18,51 +30,69 @@ class Refused(Exception):
 
 
 @dataclass(frozen=True)
-class Outbound:
-    """The request as the provider will get it. `target` is a path and query, to be appended to the base URL."""
+class Call:
+    """A request that passed the allow-lists. What is sent is rebuilt from this, never the client's own bytes."""
 
-    target: str
-    headers: Headers
-    body: bytes
-
-
-class Meter(Protocol):
-    """Watches one response go by."""
-
-    def begin(self, status: int, headers: Mapping[str, str]) -> None:
-        """Takes the response's head. Header names are in lower case."""
-
-    def feed(self, chunk: bytes) -> None:
-        """Takes body bytes, cut anywhere. Never raises, and keeps a bounded amount."""
-
-    def settle(self) -> Settle:
-        """The bill and the verdict on what was seen, once the response has ended."""
-
-    def broken(self, why: str, *, sent: bool, by_client: bool) -> Settle:
-        """The same for an exchange that broke off. What was never `sent` costs nothing."""
+    demand: Demand
+    headers: Mapping[str, str]
+    body: Callable[[Grant], Json | None]
+    streams: bool = False
 
 
-class Call(Protocol):
-    """A request that passed the allow-list."""
+@dataclass(frozen=True)
+class Dialect:
+    # The provider's path for what a sandbox calls `/v1`, given the path of its base URL.
+    root: Callable[[str], str]
+    # By method and path below the root. Each takes the headers, with names in lower case, and the body.
+    routes: Mapping[tuple[str, str], Callable[[Mapping[str, str], bytes], Call]]
+    reading: Callable[[Demand], Reading]
+    # An error in the provider's own format, from a status, a code and a message.
+    error: Callable[[int, str, str], Json]
+    # What precedes that as the last event of a stream that stopped short.
+    error_event: bytes
 
-    @property
-    def demand(self) -> Demand: ...
 
-    def outbound(self, grant: Grant) -> Outbound:
-        """Rebuilds the request from what was vetted, with the grant's credential and its limit on output."""
+def parse(headers: Mapping[str, str], body: bytes, keys: Collection[str]) -> Json:
+    if headers.get("content-encoding", "identity") != "identity":
+        raise Refused("header_not_allowed", "fishbowl does not take a compressed request body.")
+    try:
+        document = msgspec.json.decode(body, type=Json)
+    except (ValueError, RecursionError) as error:
+        raise Refused("malformed_request", f"The body is not a JSON object: {error}") from None
+    for key in document:
+        # Clients that know this code go on without the feature.
+        require(key, keys, "the field", "thread_unsupported_request" if key == "thread" else "field_not_allowed")
+    model = document.get("model")
+    if not isinstance(model, str) or not 0 < len(model) <= LONGEST_MODEL_NAME:
+        raise Refused("malformed_request", "model: a model's name is required.")
+    return document
 
-    def meter(self, grant: Grant) -> Meter: ...
+
+def require(value: object, allowed: Collection[object], what: str, code: str) -> None:
+    if isinstance(value, dict | list) or value not in allowed:
+        raise Refused(code, f"fishbowl does not allow {what} {str(value)[:80]!r} in a model request.")
 
 
-class Dialect(Protocol):
-    def opens(self, method: str, target: str) -> bool:
-        """Whether this is a model route. `target` is the path and query as a client of the relay sends it."""
+def objects(value: object, what: str) -> list[Json]:
+    if value is None:
+        return []
+    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+        raise Refused("malformed_request", f"{what}: a list of objects is required.")
+    return value
 
-    def vet(self, method: str, target: str, headers: Headers, body: bytes) -> Call:
-        """Checks a request on a model route against the allow-lists, or raises `Refused`."""
 
-    def error_body(self, status: int, code: str, message: str) -> bytes:
-        """An error in the provider's own JSON format."""
+def member(value: object, what: str) -> Json:
+    if not isinstance(value, dict | None):
+        raise Refused("malformed_request", f"{what}: an object is required.")
+    return value or {}
 
-    def error_event(self, message: str) -> bytes:
-        """The same, as the last event of a stream that stopped short."""
+
+def token_count(value: object, what: str, least: int = 0) -> int:
+    if type(value) is not int or not least <= value <= MOST_TOKENS:
+        raise Refused("malformed_request", f"{what}: a whole number from {least} to {MOST_TOKENS:,} is required.")
+    return value
+
+
+def free(headers: Mapping[str, str], document: Json | None = None) -> Call:
+    model = document["model"] if document else ""
+    return Call(Demand(model, Usage(), 0, free=True), headers, lambda _: document)

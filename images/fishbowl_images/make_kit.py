@@ -1,0 +1,44 @@
+"""Runs during the build. Makes /opt/fishbowl a Python that needs nothing from the image that it is copied into."""
+
+import compileall
+import py_compile
+import re
+import shutil
+import site
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+KIT = Path("/opt/fishbowl")
+UNUSED = ("test", "idlelib", "tkinter", "_tkinter*", "ensurepip", "site-packages", "config-*", "sitecustomize.py")
+
+
+def copy_libraries(binaries: list[Path]) -> None:
+    """The loader is copied too, so that the kit runs on musl and in an image with no libc at all."""
+    listing = subprocess.run(["ldd", *binaries], capture_output=True, text=True, check=False).stdout
+    for library in map(Path, set(re.findall(r"(/\S+) \(0x", listing))):
+        if not library.is_relative_to(KIT):
+            shutil.copy(library, KIT / "lib" / ("ld.so" if library.name.startswith("ld-") else library.name))
+
+
+def main() -> None:
+    if sys.version_info[:2] != (3, 13):
+        sys.exit("the base image must have Python 3.13")
+    stdlib = KIT / "lib/python3.13"
+    shutil.copytree(sysconfig.get_path("stdlib"), stdlib, ignore=shutil.ignore_patterns("__pycache__", *UNUSED))
+    (KIT / "bin").mkdir()
+    shutil.copy(sys.executable, KIT / "bin/python3")
+    # A ._pth file fixes sys.path, and makes the interpreter ignore the environment and the current folder.
+    (KIT / "bin/python3._pth").write_text(f"{stdlib}\n{stdlib}/lib-dynload\n{KIT}/site\n{KIT}/code\n")
+    copy_libraries([Path(sys.executable), *KIT.rglob("*.so")])
+    compileall.compile_dir(KIT, quiet=2, workers=0, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)
+
+    # The image's own Python gets pytest and the provider SDKs too.
+    packages = Path(site.getsitepackages()[0])
+    packages.mkdir(parents=True, exist_ok=True)
+    (packages / "fishbowl.pth").write_text(f"{KIT}/site\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,34 @@
+"""Reading the ledger."""
+
+import sqlite3
+from dataclasses import dataclass
+from typing import Literal
+
+Axis = Literal["day", "generation", "role", "model"]
+AXES: tuple[Axis, ...] = ("day", "generation", "role", "model")
+
+# A call that is still open counts at its reservation, which is a bound like any other estimate.
+SUMS = "count(*), coalesce(sum(cost), 0), coalesce(sum(cost * (state != 'measured')), 0)"
+
+
+@dataclass(frozen=True)
+class Spend:
+    calls: int
+    cost: int
+    # The part of `cost` that is an upper bound and not a measurement.
+    estimated: int
+
+
+class Spending:
+    """Real spend, or where there has been none, the demo provider's pretend spend. The two are never added."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self.demo = bool(db.execute("SELECT min(demo) FROM calls").fetchone()[0])
+
+    def total(self) -> Spend:
+        return Spend(*self._db.execute(f"SELECT {SUMS} FROM calls WHERE demo = ?", (self.demo,)).fetchone())
+
+    def by(self, axis: Axis) -> dict[str | int | None, Spend]:
+        rows = self._db.execute(f"SELECT {axis}, {SUMS} FROM calls WHERE demo = ? GROUP BY 1 ORDER BY 1", (self.demo,))
+        return {row[0]: Spend(*row[1:]) for row in rows}

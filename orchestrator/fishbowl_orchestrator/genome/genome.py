@@ -1,0 +1,96 @@
+"""What a genome may hold."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+PROMPT = "prompt.md"
+MEMORY = "memory.md"
+
+MOST_FILES = 2000
+FILE_BYTES = 2**20
+TOTAL_BYTES = 16 * 2**20
+DEEPEST = 10
+LONGEST_NAME = 200
+LONGEST_PATH = 800
+# Left by Python, editors and file managers. These are skipped, whatever they are.
+CLUTTER = (
+    *("__pycache__", "*.pyc", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".coverage"),
+    *(".DS_Store", "._*", "Thumbs.db", "desktop.ini", "*:Zone.Identifier", ".gitkeep", ".ipynb_checkpoints"),
+    *("*.sw[a-p]", "*~", ".#*", "#*#", ".~lock.*", "*.kate-swp", ".goutputstream-*", "*___jb_???___"),
+)
+RESERVED = set('\\:*?"<>|')
+
+
+class BadGenome(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class File:
+    content: bytes
+    executable: bool = False
+
+
+# By relative path, with `/` between names.
+Genome = Mapping[str, File]
+
+
+def is_clutter(name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in CLUTTER)
+
+
+def check_path(path: str) -> None:
+    names = path.split("/")
+    if len(names) > DEEPEST:
+        raise BadGenome(f"{path[:80]!r} is more than {DEEPEST} folders deep")
+    for name in names:
+        if not name or name.startswith("."):
+            raise BadGenome(f"{path[:200]!r} is a dotfile, or is outside the genome")
+        if not name.isprintable() or RESERVED.intersection(name) or name.lower() == "git~1":
+            raise BadGenome(f"{path[:200]!r} has a control character, or one that some systems reserve, in its name")
+        if len(name.encode()) > LONGEST_NAME or len(path.encode(errors="replace")) > LONGEST_PATH:
+            raise BadGenome(f"{path[:80]!r} has a name over {LONGEST_NAME} bytes, or a path over {LONGEST_PATH}")
+
+
+def check_size(path: str, size: int) -> None:
+    if size > FILE_BYTES:
+        raise BadGenome(f"{path!r} is over the limit of {FILE_BYTES:,} bytes for one file")
+
+
+def admit(files: Iterable[tuple[str, File]]) -> Genome:
+    """Stops at the first file that breaks a rule, so a lazy source is never read past a limit."""
+    genome: dict[str, File] = {}
+    spellings: dict[str, str] = {}
+    total = 0
+    for path, file in files:
+        check_path(path)
+        check_size(path, len(file.content))
+        for place in _places(path):
+            folded = unicodedata.normalize("NFC", place.rstrip("/").casefold())
+            if spellings.setdefault(folded, place) != place or path in genome:
+                raise BadGenome(f"{spellings[folded]!r} and {place!r} are one name on a disk that ignores case")
+        genome[path] = file
+        total += len(file.content)
+        if len(genome) > MOST_FILES or total > TOTAL_BYTES:
+            raise BadGenome(f"it is over the limit of {MOST_FILES:,} files and {TOTAL_BYTES:,} bytes")
+    if PROMPT not in genome:
+        raise BadGenome(f"{PROMPT} is missing")
+    for name in (PROMPT, MEMORY):
+        try:
+            text(genome, name)
+        except UnicodeDecodeError:
+            raise BadGenome(f"{name} is not UTF-8 text") from None
+    return dict(sorted(genome.items()))
+
+
+def text(genome: Genome, path: str) -> str:
+    return genome[path].content.decode("utf-8-sig") if path in genome else ""
+
+
+def _places(path: str) -> Iterator[str]:
+    """Each folder on the way, with a final slash, and then the file."""
+    names = path.split("/")
+    yield from ("/".join(names[:depth]) + "/" for depth in range(1, len(names)))
+    yield path

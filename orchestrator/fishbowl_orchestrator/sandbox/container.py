@@ -1,0 +1,156 @@
+"""A sandbox that is a Docker container."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from docker.errors import APIError
+
+from fishbowl_orchestrator.clock import never, time_limit
+from fishbowl_orchestrator.errors import EngineError
+from fishbowl_orchestrator.sandbox.daemon import Daemon
+from fishbowl_orchestrator.sandbox.interface import Completed, Limit, Limits, SandboxFault
+from fishbowl_orchestrator.sandbox.kit import kit_command
+from fishbowl_orchestrator.sandbox.streams import Attached
+from fishbowl_orchestrator.text import one_line
+
+KILLED = 137
+COPY_SECONDS = 120
+
+
+class _Flood(Exception):
+    pass
+
+
+class Container:
+    def __init__(self, daemon: Daemon, name: str, limits: Limits) -> None:
+        self._daemon, self._api, self.name, self._limits = daemon, daemon.api, name, limits
+
+    async def run(
+        self,
+        argv: Sequence[str],
+        *,
+        timeout: float,
+        stdin: bytes = b"",
+        held: Callable[[], bool] = never,
+        on_line: Callable[[bytes], None] | None = None,
+    ) -> Completed:
+        return await self._run(argv, timeout, stdin, self._limits.output, held, on_line)
+
+    async def put(self, directory: str, archive: bytes) -> None:
+        _require_success(await self.run(kit_command("files", "put", directory), timeout=COPY_SECONDS, stdin=archive))
+
+    async def get(self, directory: str, limit: int) -> bytes:
+        done = await self._run(kit_command("files", "get", directory), COPY_SECONDS, b"", limit)
+        if done.limit == "output":
+            raise SandboxFault(f"{directory} holds more than {limit:,} bytes")
+        _require_success(done)
+        return done.stdout
+
+    async def attach(self, *, tty: bool = False, buffer: int = 2**16) -> Attached:
+        """Starts the container, with the streams of its own command."""
+
+        async def exit_code() -> int:
+            return int((await self._daemon.call(self._api.wait, self.name, timeout=None))["StatusCode"])
+
+        connection = await self._daemon.hijack(f"/containers/{self.name}/attach?stream=1&stdin=1&stdout=1&stderr=1")
+        process = Attached(connection, exit_code, tty=tty, buffer=buffer)
+        try:
+            await self._daemon.call(self._api.start, self.name)
+        except BaseException:
+            process.close()
+            raise
+        return process
+
+    async def signal(self, number: int = 9) -> None:
+        await self._unless_stopped(lambda: self._api.kill(self.name, number))
+
+    async def resize(self, rows: int, columns: int) -> None:
+        await self._unless_stopped(lambda: self._api.resize(self.name, rows, columns))
+
+    async def state(self) -> dict[str, Any]:
+        return dict((await self._daemon.call(self._api.inspect_container, self.name))["State"])
+
+    async def _unless_stopped(self, action: Callable[[], object]) -> None:
+        def act() -> None:
+            with suppress(APIError):
+                action()
+
+        await self._daemon.call(act)
+
+    async def _run(
+        self,
+        argv: Sequence[str],
+        timeout: float,
+        stdin: bytes,
+        room: int,
+        held: Callable[[], bool] = never,
+        on_line: Callable[[bytes], None] | None = None,
+    ) -> Completed:
+        stdout, stderr = bytearray(), bytearray()
+
+        async def collect(stream: asyncio.StreamReader, kept: bytearray, lines: Callable[[bytes], None] | None) -> None:
+            line_start = 0
+            while chunk := await stream.read(2**16):
+                if len(stdout) + len(stderr) + len(chunk) > room:
+                    raise _Flood
+                kept += chunk
+                while lines and b"\n" in chunk and (end := kept.find(b"\n", line_start)) >= 0:
+                    lines(bytes(kept[line_start:end]))
+                    line_start = end + 1
+
+        async def feed(process: Attached) -> None:
+            await process.write(stdin)
+            await process.close_stdin()
+
+        process = await self._exec(argv)
+        if process is None:
+            return await self._ended(b"", b"the sandbox has stopped")
+        work = [feed(process), collect(process.stdout, stdout, on_line), collect(process.stderr, stderr, None)]
+        tasks = [asyncio.create_task(job) for job in work]
+        limit: Limit | None = None
+        try:
+            async with time_limit(timeout, held):
+                await asyncio.gather(*tasks)
+                if (code := await process.wait()) != KILLED:
+                    return Completed(code, bytes(stdout), bytes(stderr))
+        except TimeoutError:
+            limit = "time"
+        except _Flood:
+            limit = "output"
+        finally:
+            for task in tasks:
+                task.cancel()
+            process.close()
+        return await self._ended(bytes(stdout), bytes(stderr), limit)
+
+    async def _ended(self, stdout: bytes, stderr: bytes, limit: Limit | None = None) -> Completed:
+        """Docker cannot kill one command, and says that memory ran out only once the container has stopped."""
+        await self.signal()
+        await self._daemon.call(self._api.wait, self.name)
+        return Completed(KILLED, stdout, stderr, limit or ("memory" if (await self.state())["OOMKilled"] else None))
+
+    async def _exec(self, argv: Sequence[str]) -> Attached | None:
+        """None if the container has stopped, which code inside it can bring about."""
+        try:
+            job = (await self._daemon.call(self._api.exec_create, self.name, list(argv), stdin=True))["Id"]
+            connection = await self._daemon.hijack(f"/exec/{job}/start", {"Detach": False, "Tty": False})
+        except EngineError:
+            if (await self.state())["Running"]:
+                raise
+            return None
+
+        async def exit_code() -> int:
+            while (found := await self._daemon.call(self._api.exec_inspect, job))["Running"]:
+                await asyncio.sleep(0.05)
+            return KILLED if found["ExitCode"] is None else int(found["ExitCode"])
+
+        return Attached(connection, exit_code)
+
+
+def _require_success(done: Completed) -> None:
+    if done.limit:
+        raise SandboxFault(f"the sandbox reached its {done.limit} limit")
+    if done.exit_code:
+        raise SandboxFault(one_line(done.stderr.decode(errors="replace")) or "the sandbox has stopped")

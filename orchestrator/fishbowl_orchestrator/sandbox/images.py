@@ -1,0 +1,165 @@
+"""Building images on first use. Each is tagged with a hash of its inputs, and no build needs a network."""
+
+import hashlib
+import importlib.util
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from docker.errors import APIError, ImageNotFound
+from filelock import FileLock
+
+from fishbowl_orchestrator.errors import EngineError, UsageError
+from fishbowl_orchestrator.project import user_state
+from fishbowl_orchestrator.sandbox.daemon import Daemon
+from fishbowl_orchestrator.text import clip
+
+# Whatever was last chosen as the base carries this tag.
+BASE = "fishbowl-base:current"
+DEFAULT_BASE = "python:3.13-slim"
+BOOTSTRAP = ("mmdebstrap", "--quiet", "--variant=minbase", "--include=python3,ca-certificates", "trixie")
+
+Name = Literal["gateway", "sandbox"]
+CODE: dict[Name, str] = {"gateway": "fishbowl_proxy", "sandbox": "fishbowl_agent"}
+
+
+def _package(name: str) -> Path:
+    spec = importlib.util.find_spec(name)
+    assert spec and spec.origin
+    return Path(spec.origin).parent
+
+
+RECIPES = _package("fishbowl_images")
+
+
+class Images:
+    def __init__(self, daemon: Daemon, progress: Callable[[str], None]) -> None:
+        self._daemon, self._api, self._progress = daemon, daemon.api, progress
+
+    def own(self, name: Name) -> str:
+        base = self._id(BASE) or self._default_base()
+        lock, kit, code = RECIPES / f"{name}.txt", RECIPES / "make_kit.py", _package(CODE[name])
+
+        def add_dependencies(context: Path) -> None:
+            self._install(lock, context / "site")
+            shutil.copy(kit, context)
+
+        def add_code(context: Path) -> None:
+            shutil.copytree(code, context / "code" / code.name, ignore=shutil.ignore_patterns("__pycache__"))
+
+        dependencies = self._layer(f"{name}-deps", {"BASE": base}, [lock, kit], add_dependencies)
+        return self._layer(name, {"BASE": dependencies}, sorted(code.rglob("*.py")), add_code)
+
+    def with_kit(self, image: str | None) -> str:
+        """The image for a sandbox: ours, or the user's with the kit laid over it."""
+        ours = self.own("sandbox")
+        if image is None:
+            return ours
+        return self._layer("foreign", {"BASE": self._require(image), "KIT": ours}, [], lambda _: None)
+
+    def choose_base(self, image: str) -> None:
+        with self._daemon.faults():
+            self._api.tag(self._require(image), *BASE.split(":"))
+
+    def bootstrap_base(self) -> None:
+        if not shutil.which(BOOTSTRAP[0]):
+            raise EngineError(
+                f"There is no base image: {DEFAULT_BASE} cannot be pulled, and mmdebstrap is not installed to make "
+                "one. Install mmdebstrap, or name a Debian image with Python 3.13: `fishbowl images build --base IMAGE`."
+            )
+        self._progress("Making a base image from Debian's packages (about 40 s)")
+        with tempfile.TemporaryDirectory() as scratch:
+            archive = Path(scratch, "base.tar")
+            _run([*BOOTSTRAP, str(archive)], "The Debian bootstrap")
+            repository, tag = BASE.split(":")
+            with self._daemon.faults(), archive.open("rb") as stream:
+                self._api.import_image_from_data(stream, repository, tag)
+
+    def _default_base(self) -> str:
+        with _one_builder():
+            if not self._id(BASE):
+                try:
+                    self.choose_base(DEFAULT_BASE)
+                except UsageError:
+                    self.bootstrap_base()
+        return self._require(BASE)
+
+    def _require(self, image: str) -> str:
+        if found := self._id(image):
+            return found
+        self._progress(f"Pulling {image}")
+        with self._daemon.faults():
+            try:
+                errors = [line["error"] for line in self._api.pull(image, stream=True, decode=True) if "error" in line]
+            except APIError as error:
+                errors = [error.explanation]
+        if found := self._id(image):
+            return found
+        raise UsageError(f"The image {image} is not on this engine and cannot be pulled: {' '.join(errors)}")
+
+    def _id(self, image: str) -> str | None:
+        with self._daemon.faults():
+            try:
+                return str(self._api.inspect_image(image)["Id"])
+            except ImageNotFound:
+                return None
+
+    def _layer(self, name: str, arguments: dict[str, str], inputs: list[Path], fill: Callable[[Path], None]) -> str:
+        recipe = RECIPES / f"{name}.Dockerfile"
+        digest = hashlib.sha256(repr(arguments).encode())
+        for path in (recipe, *inputs):
+            digest.update(path.name.encode() + hashlib.sha256(path.read_bytes()).digest())
+        tag = f"fishbowl-{name}:{digest.hexdigest()[:16]}"
+        if not self._id(tag):
+            with _one_builder(), tempfile.TemporaryDirectory() as context:
+                if not self._id(tag):
+                    self._progress(f"Building {tag}")
+                    shutil.copy(recipe, Path(context, "Dockerfile"))
+                    fill(Path(context))
+                    self._build(context, tag, arguments)
+        return tag
+
+    def _build(self, context: str, tag: str, arguments: dict[str, str]) -> None:
+        log = ""
+        with self._daemon.faults():
+            for line in self._api.build(
+                context,
+                tag=tag,
+                buildargs=arguments,
+                network_mode="none",
+                use_config_proxy=False,
+                rm=True,
+                forcerm=True,
+                decode=True,
+            ):
+                log += line.get("stream", "")
+                if "error" in line:
+                    raise EngineError(f"Building {tag} failed: {line['error']}\n{clip(log, 2000)}")
+
+    def _install(self, lock: Path, target: Path) -> None:
+        """Wheels are fetched on the host, so the user's own index settings apply."""
+        from uv import find_uv_bin
+
+        platform = f"{self._daemon.info['Architecture']}-manylinux_2_36"
+        options = ["--python-version", "3.13", "--python-platform", platform, "--only-binary", ":all:"]
+        command = [find_uv_bin(), "pip", "install", "--quiet", "--require-hashes", *options]
+        _run([*command, "--python", sys.executable, "--target", str(target), "-r", str(lock)], "Fetching packages")
+
+
+@contextmanager
+def _one_builder() -> Iterator[None]:
+    user_state().mkdir(mode=0o700, parents=True, exist_ok=True)
+    with FileLock(user_state() / "images.lock"):
+        yield
+
+
+def _run(command: list[str], what: str) -> None:
+    # uv reads settings from the current folder, which may be a stranger's repository.
+    done = subprocess.run(command, capture_output=True, text=True, cwd="/", check=False)
+    if done.returncode:
+        raise EngineError(f"{what} for fishbowl's images failed:\n{clip(done.stderr, 2000)}")

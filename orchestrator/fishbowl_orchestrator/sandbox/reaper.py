@@ -1,0 +1,53 @@
+"""A process that outlives the host, to remove a run's containers and volumes however the host ended.
+
+It holds a pipe from the host. A container's own stdin would not do: that stays open under a terminal or a pause.
+"""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+CLEAN = b"clean"
+# A container that was being created as the host died appears a moment later, and the engine itself may be restarting.
+SWEEPS_AFTER = (0, 1, 3)
+
+
+@contextmanager
+def reaper(run: str) -> Iterator[Callable[[], None]]:
+    """Yields a function that tells the reaper that the host has cleaned up after itself."""
+    # -P keeps the project's folder off the import path. Its own session keeps signals to the host's group away.
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__, run],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+    def dismiss() -> None:
+        process.communicate(CLEAN)
+
+    try:
+        yield dismiss
+    finally:
+        assert process.stdin
+        process.stdin.close()
+
+
+def main(run: str) -> None:
+    if sys.stdin.buffer.read() == CLEAN:
+        return
+    from fishbowl_orchestrator.errors import EngineError
+    from fishbowl_orchestrator.sandbox.daemon import Daemon
+    from fishbowl_orchestrator.sandbox.labels import remove_run
+
+    for wait in SWEEPS_AFTER:
+        time.sleep(wait)
+        with suppress(EngineError):
+            remove_run(Daemon(), run)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

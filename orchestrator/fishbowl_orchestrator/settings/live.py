@@ -1,0 +1,85 @@
+"""Following edits to the settings and `.env` while a run goes on. A broken edit changes nothing."""
+
+import asyncio
+import hashlib
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from fishbowl_orchestrator.errors import UsageError
+from fishbowl_orchestrator.events import Notice, Report
+from fishbowl_orchestrator.project import Project
+from fishbowl_orchestrator.runs import Run, live_runs
+from fishbowl_orchestrator.settings.load import Flags, load_settings
+from fishbowl_orchestrator.settings.schema import Settings
+from fishbowl_orchestrator.settings.variables import read_text
+
+POLL_SECONDS = 0.2
+FIXED_AT_START = ("provider", "models", "sandbox", "evolution")
+
+Listener = Callable[[Settings], Awaitable[None]]
+
+
+class LiveSettings:
+    def __init__(self, project: Project, flags: Flags | None = None, report: Report = lambda _: None) -> None:
+        self.project, self._flags, self._report = project, flags, report
+        self._seen = _fingerprint(project)
+        self.initial = self.current = load_settings(project, flags)
+        self._listeners: list[Listener] = []
+
+    @contextmanager
+    def listening(self, listener: Listener) -> Iterator[None]:
+        """A listener that raises `UsageError` refuses the edit."""
+        self._listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._listeners.remove(listener)
+
+    async def watch(self, run: Run) -> None:
+        run.file("settings").write_text(self._seen)
+        previous = self._seen
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            # A file is taken up once it has stood still, since half of one can be valid and lack its deny rules.
+            if (now := _fingerprint(self.project)) == previous != self._seen:
+                self._seen = now
+                try:
+                    await self._reload()
+                except UsageError as error:
+                    self._report(Notice(f"The old settings stay in force. {error}", warning=True))
+                else:
+                    run.file("settings").write_text(now)
+            previous = now
+
+    async def _reload(self) -> None:
+        if self.project.root and not read_text(self.project.settings_file).strip():
+            raise UsageError(f"{self.project.settings_file} is empty or gone.")
+        settings = load_settings(self.project, self._flags)
+        for listener in list(self._listeners):
+            await listener(settings)
+        late = [f"[{name}]" for name in FIXED_AT_START if getattr(settings, name) != getattr(self.current, name)]
+        late += ["network.ca_file"] * (settings.network.ca_file != self.current.network.ca_file)
+        self.current = settings
+        note = f" The change to {', '.join(late)} takes effect at the next start." if late else ""
+        self._report(Notice(f"Settings reloaded.{note}", warning=bool(late)))
+
+
+def await_reload(project: Project, seconds: float = 10) -> None:
+    """Returns once every live run is using the settings as they now stand."""
+    deadline = time.monotonic() + seconds
+    for live in live_runs(project.state):
+        with suppress(FileNotFoundError):
+            while live.run.is_alive() and live.run.file("settings").read_text() != _fingerprint(project):
+                if time.monotonic() > deadline:
+                    raise UsageError(f"The change is saved, but {live} has not taken it up. See what that printed.")
+                time.sleep(POLL_SECONDS / 4)
+
+
+def _fingerprint(project: Project) -> str:
+    marks = []
+    for path in (project.settings_file, project.env_file):
+        with suppress(OSError):
+            found = path.stat()
+            marks.append((path.name, found.st_ino, found.st_size, found.st_mtime_ns))
+    return hashlib.sha256(repr(marks).encode()).hexdigest()

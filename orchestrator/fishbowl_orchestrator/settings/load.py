@@ -1,0 +1,96 @@
+"""Flags beat the environment, which beats `.env`, which beats fishbowl.toml."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+from pydantic_settings import EnvSettingsSource, InitSettingsSource, PydanticBaseSettingsSource, SettingsError
+
+from fishbowl_orchestrator.errors import UsageError
+from fishbowl_orchestrator.project import Project
+from fishbowl_orchestrator.settings.schema import Settings
+from fishbowl_orchestrator.settings.variables import dotenv, read_text
+from fishbowl_orchestrator.trust import require_trust
+
+PREFIX = "FISHBOWL_"
+# pydantic words these in Python's terms, not TOML's.
+PLAINER = {
+    "tuple_type": 'it should be a list, such as ["example.com"]',
+    "model_type": "it should be a [table]",
+    "dict_type": "it should be a [table]",
+    "string_pattern_mismatch": "it should be the name of a variable, not its value",
+    "missing": "it is required",
+}
+
+Flags = Mapping[str, Mapping[str, object]]
+
+
+class _Variables(EnvSettingsSource):
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        self._ours = {name.lower(): value for name, value in variables.items() if name.startswith(PREFIX) and value}
+        super().__init__(Settings)
+
+    def _load_env_vars(self) -> Mapping[str, str | None]:
+        return self._ours
+
+    def __call__(self) -> dict[str, Any]:
+        # pydantic-settings passes over a variable whose section it does not know.
+        paths = [name[len(PREFIX) :].split("__") for name in self._ours if "__" in name]
+        return {path[0]: {} for path in paths} | super().__call__()
+
+
+def load_settings(project: Project, flags: Flags | None = None, *, text: str | None = None) -> Settings:
+    """`text` stands in for the content of fishbowl.toml."""
+    require_trust(project)
+    if text is None:
+        text = read_text(project.settings_file) if project.root else ""
+    try:
+        table = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{project.settings_file} is not valid TOML: {error}.") from None
+    variables = (os.environ, dotenv(project))
+    sources = (InitSettingsSource(Settings, dict(flags or {})), *map(_Variables, variables))
+
+    class Loaded(Settings):
+        @classmethod
+        def settings_customise_sources(cls, *_: Any, **__: Any) -> tuple[PydanticBaseSettingsSource, ...]:
+            return (*sources, InitSettingsSource(Settings, table))
+
+    try:
+        return Loaded()
+    except SettingsError as error:
+        raise UsageError(f'A {PREFIX} variable cannot be read ({error}). Write a list as JSON: ["a", "b"].') from None
+    except ValidationError as error:
+        # A misspelt key also leaves the right one missing, and the misspelling is the cause.
+        fault = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+        variable = PREFIX + "__".join(str(part) for part in fault["loc"][:2]).upper()
+        where = next((name for given in variables for name in given if name.startswith(variable)), None)
+        raise UsageError(f"{where or project.settings_file}: {_explain(fault)}") from None
+
+
+def _explain(fault: ErrorDetails) -> str:
+    path = fault["loc"]
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)[1:]
+    if fault["type"] != "extra_forbidden":
+        problem = PLAINER.get(fault["type"]) or fault["msg"].removeprefix("Value error, ").replace("Input", "it")
+        return f"{key}: {problem.rstrip('.')}."
+    keys = _keys(Settings)
+    siblings = [known[-1] for known in keys if len(known) == len(path) and (len(path) == 1 or known[0] == path[0])]
+    misplaced = [".".join(known) for known in keys if known[-1] == path[-1] and "*" not in known]
+    near = misplaced or get_close_matches(str(path[-1]).lower(), siblings, 1, 0.3)
+    return f"there is no setting {key}. " + (f"Did you mean {near[0]}?" if near else f"Use {', '.join(siblings)}.")
+
+
+def _keys(model: type[BaseModel]) -> list[tuple[str, ...]]:
+    """`*` stands for a name that the user chooses."""
+    keys: list[tuple[str, ...]] = []
+    for name, field in model.model_fields.items():
+        keys.append((name,))
+        for prefix, inner in (((name,), field.annotation), *(((name, "*"), a) for a in get_args(field.annotation))):
+            if isinstance(inner, type) and not get_args(inner) and issubclass(inner, BaseModel):
+                keys += [(*prefix, *rest) for rest in _keys(inner)]
+    return keys

@@ -1,0 +1,159 @@
+"""Every setting, with its default."""
+
+import re
+from decimal import Decimal
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from fishbowl_orchestrator.presets import check_rule
+from fishbowl_proxy import protocol
+from fishbowl_proxy.policy.hosts import is_loopback
+from fishbowl_proxy.policy.rules import Request, parse_rule
+
+DEFAULT_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
+SIZE_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+TIME_UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+VARIABLE = r"^[A-Za-z_][A-Za-z0-9_]*$"
+MOST_RULES = 5000
+
+
+def _number(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("it should be a number")
+    return value
+
+
+def _size(value: object) -> int:
+    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt]?)(?:i?b)?", str(value).strip().lower())):
+        raise ValueError('it should be a size, such as "512m" or "2g"')
+    return int(float(found[1]) * SIZE_UNITS[found[2]])
+
+
+def seconds(value: object) -> float:
+    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|min|m|h|d|)", str(value).strip().lower())):
+        raise ValueError('it should be a time, such as "90s", "30m" or "2h"')
+    return float(found[1]) * TIME_UNITS[found[2]]
+
+
+def _base_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or parts.username or parts.query or parts.fragment:
+        raise ValueError("it should be an address such as https://api.example.com, with no login or query")
+    if not is_loopback(Request.to("GET", url).host) and parts.scheme == "http":
+        raise ValueError("plain HTTP would show the key to the network, so it is allowed only on loopback")
+    return url
+
+
+def _secret_host(rule: str) -> str:
+    if parse_rule(rule).host == "*":
+        raise ValueError("a secret that any host may have is no secret")
+    return rule
+
+
+Dollars = Annotated[Decimal, BeforeValidator(_number), Field(ge=0, le=10**9, allow_inf_nan=False)]
+Count = Annotated[int, BeforeValidator(_number)]
+Size = Annotated[int, BeforeValidator(_size)]
+Seconds = Annotated[float, BeforeValidator(seconds), Field(gt=0)]
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Rules = Annotated[tuple[Annotated[str, AfterValidator(check_rule)], ...], Field(max_length=MOST_RULES)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True)
+
+
+class Provider(Section):
+    kind: Literal["anthropic", "openai", "demo"] = "anthropic"
+    base_url: Annotated[str, AfterValidator(_base_url)] | None = None
+    # Empty for a server that needs no key.
+    api_key_env: Annotated[str, Field(pattern=f"^$|{VARIABLE}")] | None = None
+    profile: Name | None = None
+
+    @model_validator(mode="after")
+    def _one_credential(self) -> Self:
+        if self.profile and self.kind == "openai":
+            raise ValueError('a profile is a login to Anthropic, and cannot be used with kind = "openai"')
+        return self
+
+    @property
+    def dialect(self) -> protocol.Dialect:
+        return "openai" if self.kind == "openai" else "anthropic"
+
+    @property
+    def url(self) -> str:
+        return self.base_url or DEFAULT_URLS[self.dialect]
+
+    @property
+    def key_variable(self) -> str:
+        return f"{self.dialect.upper()}_API_KEY" if self.api_key_env is None else self.api_key_env
+
+
+class Models(Section):
+    proposer: Name = "claude-opus-5-6"
+    verifier: Name = "claude-sonnet-5-6"
+
+
+class ModelPrice(Section):
+    """Dollars per million tokens."""
+
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = None
+    cache_write_5m: Dollars | None = None
+    cache_write_1h: Dollars | None = None
+
+
+class Budget(Section):
+    total_usd: Dollars = Decimal(20)
+    daily_usd: Dollars | None = None
+    generation_usd: Dollars | None = None
+
+
+class Network(Section):
+    allow: Rules = ()
+    deny: Rules = ()
+    ca_file: str | None = None
+    ask_timeout: Seconds = 120
+
+
+class Secret(Section):
+    hosts: Annotated[tuple[Annotated[str, AfterValidator(_secret_host)], ...], Field(min_length=1)]
+
+
+class Sandbox(Section):
+    memory: Annotated[Size, Field(ge=32 * 2**20)] = 2 * 2**30
+    cpus: Annotated[float, BeforeValidator(_number), Field(ge=0.01, le=4096)] = 2
+    pids: Annotated[Count, Field(ge=16, le=10**6)] = 256
+    disk: Annotated[Size, Field(ge=2**20)] = 512 * 2**20
+    timeout: Seconds = 3600
+    image: Name | None = None
+    runtime: Name | None = None
+
+
+class Evolution(Section):
+    strands: Literal["solo"] = "solo"
+    select: Literal["latest"] = "latest"
+    propose: Literal["agent"] = "agent"
+    judge: Literal["panel"] = "panel"
+    # For the demo provider's choices.
+    seed: Count = 0
+    max_turns: Annotated[Count, Field(ge=1, le=1000)] = 40
+    max_tokens: Annotated[Count, Field(ge=16, le=10**6)] = 16_000
+    command_timeout: Seconds = 120
+    check_timeout: Seconds = 300
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(extra="forbid", frozen=True, env_prefix="FISHBOWL_", env_nested_delimiter="__")
+
+    provider: Provider = Provider()
+    models: Models = Models()
+    prices: dict[str, ModelPrice] = Field(default_factory=dict)
+    budget: Budget = Budget()
+    network: Network = Network()
+    secrets: dict[Annotated[str, Field(pattern=VARIABLE)], Secret] = Field(default_factory=dict)
+    sandbox: Sandbox = Sandbox()
+    evolution: Evolution = Evolution()

@@ -1,0 +1,166 @@
+"""Writing history. One process does at a time: git objects first, then the transaction, then refs and `data/`."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TypeVar
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from fishbowl_orchestrator.errors import UsageError
+from fishbowl_orchestrator.genome.diff import changed
+from fishbowl_orchestrator.genome.folder import files_in, rewrite
+from fishbowl_orchestrator.genome.genome import BadGenome, Genome, admit
+from fishbowl_orchestrator.project import Project
+from fishbowl_orchestrator.runs import live_runs
+from fishbowl_orchestrator.store.database import connect, transaction
+from fishbowl_orchestrator.store.history import History
+from fishbowl_orchestrator.store.records import Attempt, Entry, Kind, Verdict
+from fishbowl_orchestrator.store.repository import Repository
+from fishbowl_orchestrator.text import one_line
+
+T = TypeVar("T")
+# Some editors take a file away for a moment as they save it.
+SAVE_SECONDS = 0.2
+
+
+class Store:
+    def __init__(self, project: Project, db: sqlite3.Connection) -> None:
+        self.db, self.history, self.genomes, self._data = db, History(db), Repository(project.state), project.data
+
+    def genome(self, entry: Entry) -> Genome:
+        assert entry.genome
+        return self.genomes.genome(entry.genome)
+
+    def sync(self) -> Entry:
+        """Makes `data/` and the accepted genome agree, and returns its entry. A person's edit wins, as an entry."""
+        while True:
+            head, found = self.history.head(), self._read_data()
+            if head is None:
+                head = self._add_genome("seed", found or {}, None, "The seed genome")
+            accepted = self.genome(head)
+            wanted = accepted if found is None else self._with_edits(accepted, found)
+            if paths := changed(accepted, wanted):
+                head = self._add_genome("edit", wanted, head, one_line(f"Edited by hand: {', '.join(paths)}"))
+            assert head.genome
+            self.genomes.point("heads/main", head.genome)
+            if self._write_data(found or {}, wanted):
+                self._set("in_data", head.genome)
+                return head
+
+    def rollback(self, target: Entry) -> Entry:
+        if target.verdict and target.verdict.outcome != "accepted":
+            raise UsageError(f"Generation {target.generation} was {target.verdict.outcome}, so never was the genome.")
+        label = f"generation {target.generation}" if target.kind in ("seed", "generation") else f"entry {target.id}"
+        entry = self._add_genome("rollback", self.genome(target), self.sync(), f"Rolled back to {label}")
+        self.sync()
+        return entry
+
+    def unfinished(self) -> Attempt | None:
+        """The attempt that has steps paid for and no outcome. Finish it before `sync`, which would drop it for an edit."""
+        query = "SELECT id, generation, parent FROM attempts WHERE NOT closed AND id IN (SELECT attempt FROM steps)"
+        row = self.db.execute(query).fetchone()
+        return Attempt(*row) if row else None
+
+    def begin(self, parent: Entry) -> Attempt:
+        with transaction(self.db):
+            self._close_attempts()
+            values = self.history.counter() + 1, parent.id, time.time()
+            cursor = self.db.execute("INSERT INTO attempts (generation, parent, began) VALUES (?, ?, ?)", values)
+            return Attempt(cursor.lastrowid or 0, *values[:2])
+
+    def step(self, attempt: Attempt, name: str, shape: type[T]) -> T | None:
+        row = self.db.execute("SELECT result FROM steps WHERE attempt = ? AND name = ?", (attempt.id, name)).fetchone()
+        return msgspec.json.decode(row[0], type=shape) if row else None
+
+    def save_step(self, attempt: Attempt, name: str, result: object) -> None:
+        self.db.execute("INSERT INTO steps VALUES (?, ?, ?)", (attempt.id, name, msgspec.json.encode(result)))
+
+    def record(self, attempt: Attempt, verdict: Verdict, commit: str | None, *, demo: bool) -> Entry:
+        """The commit point of a generation."""
+        summary = one_line(verdict.rationale.strip().partition("\n")[0] or verdict.reason)
+        with transaction(self.db):
+            number = self._insert("generation", attempt.generation, attempt.parent, commit, summary)
+            self.db.execute(
+                "UPDATE entries SET attempt = ?, outcome = ?, verdict = ?, demo = ? WHERE id = ?",
+                (attempt.id, verdict.outcome, msgspec.json.encode(verdict).decode(), demo, number),
+            )
+            scores = [(number, score.strand, score.dimension, score.value) for score in verdict.scores]
+            self.db.executemany("INSERT INTO scores VALUES (?, ?, ?, ?)", scores)
+            self._close_attempts()
+            if verdict.outcome == "accepted":
+                self._set("head", number)
+        return self.history.entry(number)
+
+    def _with_edits(self, accepted: Genome, found: Genome) -> Genome:
+        """`data/` may lag behind the accepted genome. A file that differs from what was last put there is an edit."""
+        row = self.db.execute("SELECT value FROM facts WHERE name = 'in_data'").fetchone()
+        edited = changed(self.genomes.genome(row[0]) if row else accepted, found)
+        kept = {path: file for path, file in accepted.items() if path not in edited}
+        try:
+            return admit([*kept.items(), *((path, found[path]) for path in edited if path in found)])
+        except BadGenome:
+            # The two cannot stand together, as when each made a name in a different case.
+            return found
+
+    def _read_data(self) -> Genome | None:
+        """None if the folder is gone and can be made again."""
+        if not self._data.exists() and self.history.head():
+            return None
+        try:
+            try:
+                return admit(files_in(self._data))
+            except BadGenome:
+                time.sleep(SAVE_SECONDS)
+                return admit(files_in(self._data))
+        except BadGenome as error:
+            raise UsageError(f"{self._data} is not a usable genome: {error}. Nothing in it was changed.") from None
+
+    def _write_data(self, found: Genome, wanted: Genome) -> bool:
+        try:
+            self._data.mkdir(exist_ok=True)
+            return rewrite(self._data, found, wanted)
+        except (OSError, BadGenome) as error:
+            raise UsageError(f"The accepted genome is saved, but {self._data} cannot be updated: {error}.") from error
+
+    def _add_genome(self, kind: Kind, genome: Genome, parent: Entry | None, summary: str) -> Entry:
+        commit = self.genomes.commit(genome, parent.genome if parent else None, summary)
+        with transaction(self.db):
+            number = self._insert(kind, self.history.counter(), parent.id if parent else None, commit, summary)
+            self._set("head", number)
+            # An attempt on the old genome would undo the person's change if it were accepted.
+            self._close_attempts()
+        return self.history.entry(number)
+
+    def _insert(self, kind: Kind, generation: int, parent: int | None, commit: str | None, summary: str) -> int:
+        cursor = self.db.execute(
+            "INSERT INTO entries (kind, generation, time, parent, genome, summary) VALUES (?, ?, ?, ?, ?, ?)",
+            (kind, generation, time.time(), parent, commit, summary),
+        )
+        if commit:
+            # Written early, so that `git gc` can never find an entry's commit without a ref.
+            self.genomes.point(f"entries/{cursor.lastrowid}", commit)
+        return cursor.lastrowid or 0
+
+    def _close_attempts(self) -> None:
+        self.db.execute("UPDATE attempts SET closed = 1 WHERE NOT closed")
+        self.db.execute("DELETE FROM steps")
+
+    def _set(self, name: str, value: str | int) -> None:
+        self.db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, value))
+
+
+@contextmanager
+def open_store(project: Project) -> Iterator[Store]:
+    with closing(connect(project.state)) as db:
+        try:
+            lock = FileLock(project.state / "writer.lock", blocking=False).acquire()
+        except Timeout:
+            first = next(iter(live_runs(project.state, "up")), "another fishbowl command")
+            raise UsageError(f"This project is in use by {first}. Stop that with `fishbowl down`.") from None
+        with lock:
+            store = Store(project, db)
+            store.genomes.drop_stale_locks()
+            yield store

@@ -1,0 +1,36 @@
+"""Running tasks side by side, so that one's fault stops the rest and arrives as itself, not in a group."""
+
+import asyncio
+from collections.abc import AsyncIterator, Coroutine, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+@contextmanager
+def _first_fault() -> Iterator[None]:
+    try:
+        yield
+    except BaseExceptionGroup as group:
+        fault: BaseException = group
+        while isinstance(fault, BaseExceptionGroup):
+            fault = fault.exceptions[0]
+        raise fault from fault.__cause__
+
+
+async def together(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    with _first_fault():
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(job) for job in jobs]
+    return [task.result() for task in tasks]
+
+
+@asynccontextmanager
+async def supervised(background: Coroutine[Any, Any, object]) -> AsyncIterator[None]:
+    """Runs `background` for as long as the body lasts."""
+    with _first_fault():
+        async with asyncio.TaskGroup() as group:
+            task = group.create_task(background)
+            yield
+            task.cancel()

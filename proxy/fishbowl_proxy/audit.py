@@ -1,0 +1,113 @@
+"""The audit log: JSON Lines, in which each record holds the hash of the line before it.
+
+A gateway writes one chain, as `<run>-0001.jsonl` and so on. The count and hash of its last line are kept apart, in
+`<run>.head`, so that a log cut short does not pass for a whole one.
+"""
+
+import hashlib
+import os
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from fishbowl_proxy.pricing import Usage
+
+FORMAT = 1
+FILE_BYTES = 64 * 2**20
+HEAD_BYTES = 160
+
+
+class Record(Struct, tag_field="event", kw_only=True):
+    """`AuditLog.write` fills these in."""
+
+    format: int = FORMAT
+    seq: int = 0
+    prev: str = ""
+    time: float
+
+
+class RequestRecord(Record, tag="request"):
+    """Written before anything is sent. A result is joined to it by its `seq`."""
+
+    sandbox: str
+    role: str
+    generation: int | None
+    attempt: int | None
+    method: str
+    scheme: str
+    host: str
+    port: int
+    path: str
+    decision: str
+    rule: str | None
+    reason: str
+    model: str | None = None
+    # The secrets whose placeholders it carried, whether or not they were swapped.
+    placeholders: tuple[str, ...] = ()
+
+
+class ResultRecord(Record, tag="result"):
+    request: int
+    status: int | None
+    bytes_sent: int
+    bytes_received: int
+    duration_ms: float
+    error: str | None = None
+    cost: int | None = None
+    estimated: bool = False
+    usage: Usage | None = None
+
+
+class OmittedRecord(Record, tag="omitted"):
+    """Stands for denied requests past a sandbox's allowance. None of them was sent."""
+
+    sandbox: str
+    count: int
+
+
+class Head(Struct, frozen=True):
+    format: int
+    records: int
+    hash: str
+
+
+AnyRecord = RequestRecord | ResultRecord | OmittedRecord
+decode_record = msgspec.json.Decoder(AnyRecord).decode
+
+
+def link(line: bytes) -> str:
+    return hashlib.sha256(line).hexdigest()
+
+
+class AuditLog:
+    """A record reaches the kernel before `write` returns, so it survives the gateway's death but not a power cut."""
+
+    def __init__(self, folder: Path, run: str, file_bytes: int = FILE_BYTES) -> None:
+        self._folder, self._run, self._file_bytes = folder, run, file_bytes
+        self._seq, self._prev, self._files = 0, link(run.encode()), 0
+        self._head = os.open(folder / f"{run}.head", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        self._write_head()
+        self._open_next()
+
+    def write(self, record: AnyRecord) -> int:
+        """Returns the bytes written. After an `OSError` the chain is torn, and the log must not be used again."""
+        if self._written >= self._file_bytes:
+            os.close(self._file)
+            self._open_next()
+        record.seq, record.prev = self._seq + 1, self._prev
+        line = msgspec.json.encode(record) + b"\n"
+        if os.write(self._file, line) < len(line):
+            raise OSError("the disk is full")
+        self._seq, self._prev = record.seq, link(line)
+        self._written += len(line)
+        self._write_head()
+        return len(line)
+
+    def _write_head(self) -> None:
+        os.pwrite(self._head, msgspec.json.encode(Head(FORMAT, self._seq, self._prev)).ljust(HEAD_BYTES), 0)
+
+    def _open_next(self) -> None:
+        self._files += 1
+        path = self._folder / f"{self._run}-{self._files:04}.jsonl"
+        self._file, self._written = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600), 0

@@ -1,0 +1,12 @@
+"""The only part of the gateway that imports mitmproxy or touches the network. It runs in the gateway's image.
+
+__main__    obeys the host's messages, which come over the `channel`
+door        listens on one sandbox's socket, and keeps its `journal` of audit records
+connection  is one client of a door; it hands mitmproxy's hooks to an exchange
+exchange    is one request and its response: an `ordinary` one, or a `model` call
+network     looks names up, and connects only to addresses that were checked
+layers      bounds what mitmproxy would buffer without limit
+
+mitmproxy's addon manager logs an exception in a hook and then forwards the request. So it is not used: a connection
+calls its own hooks, sets a denial before anything else, and clears it last.
+"""

@@ -1,0 +1,96 @@
+"""One door's share of the audit log, bounded so that no sandbox can fill the host's disk."""
+
+import asyncio
+import os
+import sys
+import time
+
+from fishbowl_proxy.audit import AnyRecord, AuditLog, OmittedRecord, RequestRecord, ResultRecord
+from fishbowl_proxy.policy.decide import Decision
+from fishbowl_proxy.policy.rules import Request
+from fishbowl_proxy.protocol import Caller
+
+# Past this many denials, the rest are counted. Past this many bytes, every request is denied.
+RECORDED_DENIALS = 5000
+ALLOWANCE_BYTES = 256 * 2**20
+# Denials are answered at once up to a burst, and then at this pace, which leaves time for other doors.
+BURST = 500
+DENIALS_A_SECOND = 200
+LONGEST_FIELD = 2000
+
+
+class Journal:
+    def __init__(self, log: AuditLog, caller: Caller) -> None:
+        self._log, self._caller = log, caller
+        self._bytes = self._denials = self._omitted = 0
+        self._caught_up = 0.0
+
+    @property
+    def full(self) -> bool:
+        return self._bytes >= ALLOWANCE_BYTES
+
+    def request(
+        self, request: Request, decision: Decision, model: str | None = None, placeholders: tuple[str, ...] = ()
+    ) -> int | None:
+        """The record's number, or None for a denial that was only counted."""
+        if not decision.allowed:
+            self._denials += 1
+            if self._denials > RECORDED_DENIALS or self.full:
+                self._omitted += 1
+                return None
+        caller = self._caller
+        record = RequestRecord(
+            time=time.time(),
+            sandbox=caller.sandbox,
+            role=caller.role,
+            generation=caller.generation,
+            attempt=caller.attempt,
+            method=_field(request.method, 20),
+            scheme=request.scheme,
+            host=_field(request.host, 255),
+            port=request.port,
+            path=_field(request.target),
+            decision="allow" if decision.allowed else "deny",
+            rule=decision.rule,
+            reason=_field(decision.reason),
+            model=model,
+            placeholders=placeholders,
+        )
+        self._write(record)
+        return record.seq
+
+    def result(self, record: ResultRecord) -> None:
+        record.error = record.error and _field(record.error)
+        self._write(record)
+
+    def refuse(self, request: Request, reason: str, status: int | None = None) -> None:
+        """Records a client that was turned away before it had made a whole request."""
+        if number := self.request(request, Decision(False, reason)):
+            self.result(
+                ResultRecord(
+                    time=time.time(), request=number, status=status, bytes_sent=0, bytes_received=0, duration_ms=0
+                )
+            )
+
+    async def pace_denial(self) -> None:
+        now = time.monotonic()
+        self._caught_up = max(self._caught_up, now) + 1 / DENIALS_A_SECOND
+        if (wait := self._caught_up - now - BURST / DENIALS_A_SECOND) > 0:
+            await asyncio.sleep(wait)
+
+    def close(self) -> None:
+        if self._omitted:
+            self._write(OmittedRecord(time=time.time(), sandbox=self._caller.sandbox, count=self._omitted))
+
+    def _write(self, record: AnyRecord) -> None:
+        try:
+            self._bytes += self._log.write(record)
+        except OSError as error:
+            # Nothing may pass unrecorded, and that includes streams that are under way.
+            print(f"the audit log cannot be written: {error}", file=sys.stderr, flush=True)
+            os._exit(1)
+
+
+def _field(text: str, limit: int = LONGEST_FIELD) -> str:
+    shown = text.encode(errors="backslashreplace").decode()
+    return shown if len(shown) <= limit else shown[:limit] + "…"

@@ -1,0 +1,1 @@
+"""Whether an ordinary request may leave. `hosts` and `paths` give it one spelling; `decide` holds it to the `rules`."""

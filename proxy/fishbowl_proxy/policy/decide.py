@@ -1,0 +1,49 @@
+"""The verdict on a request: first on its name, which is never looked up if denied, and then on its addresses."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from ipaddress import ip_address
+from typing import Self
+
+from fishbowl_proxy.policy.hosts import bracketed, is_public, known_addresses, normal_host
+from fishbowl_proxy.policy.rules import Request, Rule, parse_rule
+
+
+@dataclass(frozen=True)
+class Policy:
+    allow: tuple[Rule, ...] = ()
+    deny: tuple[Rule, ...] = ()
+
+    @classmethod
+    def parse(cls, allow: Iterable[str] = (), deny: Iterable[str] = ()) -> Self:
+        return cls(tuple(map(parse_rule, allow)), tuple(map(parse_rule, deny)))
+
+
+@dataclass(frozen=True)
+class Decision:
+    allowed: bool
+    reason: str
+    rule: str | None = None
+    # The rule that would open a request that none covers. A request that a deny rule covers has none.
+    remedy: str | None = None
+
+
+def decide(policy: Policy, request: Request, addresses: Sequence[str] = ()) -> Decision:
+    """Deny wins; a request that no rule allows is denied. Ask again with `addresses` once they are known."""
+    addresses = [normal_host(address) for address in addresses or known_addresses(request.host) or ()]
+    if rule := denying_rule(policy, request, addresses):
+        return Decision(False, f"the deny rule {rule.text!r} covers it", rule.text)
+    private = next((address for address in addresses if not is_public(ip_address(address))), None)
+    # Servers differ on what an odd path means, so an allow rule must hold for both readings.
+    rules = [rule for rule in policy.allow if rule.covers(request) and rule.covers(request, loosely=True)]
+    if rule := next((rule for rule in rules if rule.exact or not private), None):
+        return Decision(True, f"the allow rule {rule.text!r} covers it", rule.text)
+    place = bracketed(request.host) + ("" if request.port in (80, 443) and not private else f":{request.port}")
+    if rules:
+        return Decision(False, f"{private} is not public, and no rule names {place} exactly", remedy=place)
+    return Decision(False, "no rule allows it", remedy=place)
+
+
+def denying_rule(policy: Policy, request: Request, addresses: Sequence[str] = ()) -> Rule | None:
+    names = [request, *(replace(request, host=address) for address in addresses)]
+    return next((r for r in policy.deny if any(r.covers(n) or r.covers(n, loosely=True) for n in names)), None)
