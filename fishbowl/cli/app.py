@@ -1,14 +1,13 @@
 """The entry point: gathers the commands, and turns each known fault into a message and an exit code."""
 
-import importlib
-import pkgutil
+import sqlite3
 import sys
 
 import typer
 
-from fishbowl.cli import commands
+from fishbowl.cli.commands import audit, evolve, history, machine, policy, project, run, status
 from fishbowl.cli.output import complain
-from fishbowl_orchestrator.errors import FishbowlError
+from fishbowl_orchestrator.errors import Exit, FishbowlError
 
 app = typer.Typer(
     help="Run an untrusted, self-evolving AI agent in a sandbox whose only way out is a filtering gateway.",
@@ -16,8 +15,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in pkgutil.iter_modules(commands.__path__):
-    app.add_typer(importlib.import_module(f"{commands.__name__}.{module.name}").commands)
+for topic in (project, evolve, status, history, run, policy, audit, machine):
+    app.add_typer(topic.commands)
 
 
 def main() -> None:
@@ -26,3 +25,9 @@ def main() -> None:
     except FishbowlError as error:
         complain(str(error))
         sys.exit(error.exit_code)
+    except sqlite3.DatabaseError as error:
+        complain(f"state.db cannot be used: {error}. What was committed to it is intact unless it says `malformed`.")
+        sys.exit(Exit.USAGE)
+    except OSError as error:
+        complain(f"{error.filename or 'A file'} cannot be used: {error.strerror or error}.")
+        sys.exit(Exit.USAGE)

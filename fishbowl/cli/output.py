@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Annotated, TextIO
 
 import typer
@@ -11,17 +12,19 @@ import typer
 from fishbowl_orchestrator.text import printable
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON; a list is JSON Lines.")]
+OUTCOME_COLOURS = {"accepted": "green", "rejected": "yellow", "crashed": "red", "invalid": "red"}
 
 # A piece of text, alone or with a colour.
 Piece = str | tuple[str, str]
 
 
 def say(*pieces: Piece) -> None:
-    _write(sys.stdout, pieces)
+    print(styled(sys.stdout, pieces))
 
 
 def tell(*pieces: Piece) -> None:
-    _write(sys.stderr, pieces)
+    # A terminal that is passed through to a sandbox is raw, and does not return the carriage by itself.
+    print(styled(sys.stderr, pieces), end="\r\n" if sys.stderr.isatty() else "\n", file=sys.stderr)
 
 
 def complain(message: str) -> None:
@@ -40,6 +43,14 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[Piece]]) -> None:
         say(*padded, row[-1])
 
 
+def iso(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+
+
+def local(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds).astimezone():%Y-%m-%d %H:%M:%S}"
+
+
 def _pad(cell: Piece, width: int) -> tuple[Piece, str]:
     return cell, " " * (width - len(_text(cell)))
 
@@ -48,7 +59,7 @@ def _text(piece: Piece) -> str:
     return printable(piece if isinstance(piece, str) else piece[0])
 
 
-def _write(stream: TextIO, pieces: Iterable[Piece]) -> None:
+def styled(stream: TextIO, pieces: Iterable[Piece]) -> str:
     coloured = stream.isatty() and not os.environ.get("NO_COLOR")
     parts = (typer.style(_text(p), fg=p[1]) if coloured and not isinstance(p, str) else _text(p) for p in pieces)
-    print("".join(parts), file=stream)
+    return "".join(parts)

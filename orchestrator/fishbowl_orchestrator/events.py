@@ -15,6 +15,13 @@ class Notice:
 
 
 @dataclass(frozen=True)
+class Started:
+    """The settings are sound, and the gateway is up."""
+
+    forecast: str
+
+
+@dataclass(frozen=True)
 class Stage:
     """A step of a generation has begun."""
 
@@ -60,5 +67,5 @@ class Resumed:
     pass
 
 
-Event = Notice | Stage | Acted | Voted | Billed | Recorded | Paused | Resumed
+Event = Notice | Started | Stage | Acted | Voted | Billed | Recorded | Paused | Resumed
 Report = Callable[[Event], None]

@@ -57,7 +57,8 @@ class Project:
 
     @property
     def settings_file(self) -> Path:
-        return self.folder / SETTINGS_NAME
+        """With no project, the user's own settings are kept with their state."""
+        return (self.root or self.state) / SETTINGS_NAME
 
     @property
     def env_file(self) -> Path:

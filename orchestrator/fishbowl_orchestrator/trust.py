@@ -32,6 +32,10 @@ def is_trusted(project: Project) -> bool:
     return _record(project).is_file()
 
 
+def trusted_folders() -> set[Path]:
+    return {Path(json.loads(record.read_text())["folder"]) for record in user_state().glob("trusted/*.json")}
+
+
 def require_trust(project: Project) -> None:
     """With no project there is nothing to refuse: an untrusted folder's `.env` is simply not read."""
     if project.root is None:

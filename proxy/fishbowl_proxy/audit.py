@@ -43,6 +43,10 @@ class RequestRecord(Record, tag="request"):
     rule: str | None
     reason: str
     model: str | None = None
+    # Whether the rules decided it, as opposed to a check of its form, its model or its cost.
+    by_policy: bool = False
+    # What its name was found to stand for. A denied name is not looked up.
+    addresses: tuple[str, ...] = ()
     # The secrets whose placeholders it carried, whether or not they were swapped.
     placeholders: tuple[str, ...] = ()
 

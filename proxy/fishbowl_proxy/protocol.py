@@ -36,6 +36,8 @@ class Caller(Struct, frozen=True):
     role: str
     generation: int | None = None
     attempt: int | None = None
+    # Tells apart callers that are otherwise the same, such as the five verifiers.
+    seat: str = ""
 
 
 class Provider(Struct, frozen=True):

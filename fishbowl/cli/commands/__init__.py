@@ -1,1 +1,1 @@
-"""One module a command, or a family of them. Each imports the heavy parts late, to keep `--help` quick."""
+"""The commands, by topic. Each imports what is slow only when it runs, so that `--help` and `status` stay quick."""

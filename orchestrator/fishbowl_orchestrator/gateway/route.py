@@ -48,7 +48,9 @@ def _proxy() -> str | None:
     except ValueError:
         usable = False
     if not usable:
-        raise UsageError("HTTPS_PROXY (or HTTP_PROXY) must be an http:// or https:// address, such as http://proxy:3128.")
+        raise UsageError(
+            "HTTPS_PROXY (or HTTP_PROXY) must be an http:// or https:// address, such as http://proxy:3128."
+        )
     return url
 
 

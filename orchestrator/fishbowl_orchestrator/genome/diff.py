@@ -26,7 +26,9 @@ def _file_diff(path: str, old: File | None, new: File | None) -> Iterator[str]:
     if new and new.executable != bool(old and old.executable):
         yield f"mode {'executable' if new.executable else 'not executable'}\n"
     # Bytes that are not text are spelled out, so that nothing can be hidden from a verifier in them.
-    before, after = (LINE.findall(file.content.decode(errors="backslashreplace")) if file else [] for file in (old, new))
+    before, after = (
+        LINE.findall(file.content.decode(errors="backslashreplace")) if file else [] for file in (old, new)
+    )
     if max(len(before), len(after)) <= MOST_LINES:
         yield from list(difflib.unified_diff(before, after))[2:]
     elif before != after:

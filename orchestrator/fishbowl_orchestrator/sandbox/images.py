@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
@@ -21,6 +22,7 @@ from fishbowl_orchestrator.text import clip
 
 # Whatever was last chosen as the base carries this tag.
 BASE = "fishbowl-base:current"
+BOOTSTRAPPED = "fishbowl-base:bootstrap"
 DEFAULT_BASE = "python:3.13-slim"
 BOOTSTRAP = ("mmdebstrap", "--quiet", "--variant=minbase", "--include=python3,ca-certificates", "trixie")
 
@@ -41,8 +43,8 @@ class Images:
     def __init__(self, daemon: Daemon, progress: Callable[[str], None]) -> None:
         self._daemon, self._api, self._progress = daemon, daemon.api, progress
 
-    def own(self, name: Name) -> str:
-        base = self._id(BASE) or self._default_base()
+    def own(self, name: Name, base: str | None = None) -> str:
+        base = base or self._chosen_base()
         lock, kit, code = RECIPES / f"{name}.txt", RECIPES / "make_kit.py", _package(CODE[name])
 
         def add_dependencies(context: Path) -> None:
@@ -62,32 +64,42 @@ class Images:
             return ours
         return self._layer("foreign", {"BASE": self._require(image), "KIT": ours}, [], lambda _: None)
 
-    def choose_base(self, image: str) -> None:
-        with self._daemon.faults():
-            self._api.tag(self._require(image), *BASE.split(":"))
+    def build_on(self, base: str | None) -> list[str]:
+        """Builds both images. A base becomes the choice for later builds only once it has worked."""
+        found = self._require(base) if base else self._chosen_base()
+        with ThreadPoolExecutor() as builders:
+            tags = list(builders.map(lambda name: self.own(name, found), CODE))
+        self._choose(found)
+        return tags
 
-    def bootstrap_base(self) -> None:
+    def bootstrap(self) -> str:
         if not shutil.which(BOOTSTRAP[0]):
             raise EngineError(
                 f"There is no base image: {DEFAULT_BASE} cannot be pulled, and mmdebstrap is not installed to make "
-                "one. Install mmdebstrap, or name a Debian image with Python 3.13: `fishbowl images build --base IMAGE`."
+                "one. Install mmdebstrap, or name a Debian image with Python 3.13 in `fishbowl images build --base`."
             )
-        self._progress("Making a base image from Debian's packages (about 40 s)")
+        self._progress("Making a base image from Debian's packages (about a minute)")
         with tempfile.TemporaryDirectory() as scratch:
             archive = Path(scratch, "base.tar")
             _run([*BOOTSTRAP, str(archive)], "The Debian bootstrap")
-            repository, tag = BASE.split(":")
             with self._daemon.faults(), archive.open("rb") as stream:
-                self._api.import_image_from_data(stream, repository, tag)
+                self._api.import_image_from_data(stream, *BOOTSTRAPPED.split(":"))
+        return BOOTSTRAPPED
 
-    def _default_base(self) -> str:
-        with _one_builder():
+    def _chosen_base(self) -> str:
+        if found := self._id(BASE):
+            return found
+        with _one_builder("base"):
             if not self._id(BASE):
                 try:
-                    self.choose_base(DEFAULT_BASE)
+                    self._choose(self._require(DEFAULT_BASE))
                 except UsageError:
-                    self.bootstrap_base()
+                    self._choose(self.bootstrap())
         return self._require(BASE)
+
+    def _choose(self, base: str) -> None:
+        with self._daemon.faults():
+            self._api.tag(base, *BASE.split(":"))
 
     def _require(self, image: str) -> str:
         if found := self._id(image):
@@ -116,7 +128,7 @@ class Images:
             digest.update(path.name.encode() + hashlib.sha256(path.read_bytes()).digest())
         tag = f"fishbowl-{name}:{digest.hexdigest()[:16]}"
         if not self._id(tag):
-            with _one_builder(), tempfile.TemporaryDirectory() as context:
+            with _one_builder(name), tempfile.TemporaryDirectory() as context:
                 if not self._id(tag):
                     self._progress(f"Building {tag}")
                     shutil.copy(recipe, Path(context, "Dockerfile"))
@@ -152,9 +164,9 @@ class Images:
 
 
 @contextmanager
-def _one_builder() -> Iterator[None]:
+def _one_builder(name: str) -> Iterator[None]:
     user_state().mkdir(mode=0o700, parents=True, exist_ok=True)
-    with FileLock(user_state() / "images.lock"):
+    with FileLock(user_state() / f"build-{name}.lock"):
         yield
 
 

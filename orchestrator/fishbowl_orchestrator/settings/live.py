@@ -25,6 +25,7 @@ class LiveSettings:
         self.project, self._flags, self._report = project, flags, report
         self._seen = _fingerprint(project)
         self.initial = self.current = load_settings(project, flags)
+        self._had_text = self._has_text()
         self._listeners: list[Listener] = []
 
     @contextmanager
@@ -53,16 +54,19 @@ class LiveSettings:
             previous = now
 
     async def _reload(self) -> None:
-        if self.project.root and not read_text(self.project.settings_file).strip():
+        if self._had_text and not self._has_text():
             raise UsageError(f"{self.project.settings_file} is empty or gone.")
         settings = load_settings(self.project, self._flags)
         for listener in list(self._listeners):
             await listener(settings)
         late = [f"[{name}]" for name in FIXED_AT_START if getattr(settings, name) != getattr(self.current, name)]
         late += ["network.ca_file"] * (settings.network.ca_file != self.current.network.ca_file)
-        self.current = settings
+        self.current, self._had_text = settings, self._has_text()
         note = f" The change to {', '.join(late)} takes effect at the next start." if late else ""
         self._report(Notice(f"Settings reloaded.{note}", warning=bool(late)))
+
+    def _has_text(self) -> bool:
+        return bool(read_text(self.project.settings_file).strip())
 
 
 def await_reload(project: Project, seconds: float = 10) -> None:

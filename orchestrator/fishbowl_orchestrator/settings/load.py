@@ -4,6 +4,7 @@ import os
 import tomllib
 from collections.abc import Mapping
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -12,7 +13,7 @@ from pydantic_settings import EnvSettingsSource, InitSettingsSource, PydanticBas
 
 from fishbowl_orchestrator.errors import UsageError
 from fishbowl_orchestrator.project import Project
-from fishbowl_orchestrator.settings.schema import Settings
+from fishbowl_orchestrator.settings.schema import Network, Settings
 from fishbowl_orchestrator.settings.variables import dotenv, read_text
 from fishbowl_orchestrator.trust import require_trust
 
@@ -47,11 +48,8 @@ def load_settings(project: Project, flags: Flags | None = None, *, text: str | N
     """`text` stands in for the content of fishbowl.toml."""
     require_trust(project)
     if text is None:
-        text = read_text(project.settings_file) if project.root else ""
-    try:
-        table = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{project.settings_file} is not valid TOML: {error}.") from None
+        text = read_text(project.settings_file)
+    table = _parse(text, project.settings_file)
     variables = (os.environ, dotenv(project))
     sources = (InitSettingsSource(Settings, dict(flags or {})), *map(_Variables, variables))
 
@@ -70,6 +68,25 @@ def load_settings(project: Project, flags: Flags | None = None, *, text: str | N
         variable = PREFIX + "__".join(str(part) for part in fault["loc"][:2]).upper()
         where = next((name for given in variables for name in given if name.startswith(variable)), None)
         raise UsageError(f"{where or project.settings_file}: {_explain(fault)}") from None
+
+
+def load_network(path: Path) -> Network:
+    """The [network] table of a file that is not the project's settings, and whose other tables are not used."""
+    try:
+        return Network.model_validate(_parse(read_text(path), path)["network"])
+    except KeyError:
+        raise UsageError(f"{path} has no [network] table.") from None
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise UsageError(f"{path}: {_explain({**fault, 'loc': ('network', *fault['loc'])})}") from None
+
+
+def _parse(text: str, path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        hint = " In a Windows path, double each backslash." if "\\" in str(error) or "hex value" in str(error) else ""
+        raise UsageError(f"{path} is not valid TOML: {error}.{hint}") from None
 
 
 def _explain(fault: ErrorDetails) -> str:

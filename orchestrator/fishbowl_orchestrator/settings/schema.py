@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from fishbowl_orchestrator.clock import seconds
 from fishbowl_orchestrator.presets import check_rule
 from fishbowl_proxy import protocol
 from fishbowl_proxy.policy.hosts import is_loopback
@@ -15,7 +16,6 @@ from fishbowl_proxy.policy.rules import Request, parse_rule
 
 DEFAULT_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 SIZE_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
-TIME_UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 VARIABLE = r"^[A-Za-z_][A-Za-z0-9_]*$"
 MOST_RULES = 5000
 
@@ -30,12 +30,6 @@ def _size(value: object) -> int:
     if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt]?)(?:i?b)?", str(value).strip().lower())):
         raise ValueError('it should be a size, such as "512m" or "2g"')
     return int(float(found[1]) * SIZE_UNITS[found[2]])
-
-
-def seconds(value: object) -> float:
-    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|min|m|h|d|)", str(value).strip().lower())):
-        raise ValueError('it should be a time, such as "90s", "30m" or "2h"')
-    return float(found[1]) * TIME_UNITS[found[2]]
 
 
 def _base_url(url: str) -> str:

@@ -91,3 +91,17 @@ CREATE TABLE pauses (
     since   REAL NOT NULL,
     until   REAL
 );
+
+-- Requests held for a person. `allowed` is NULL while one waits.
+CREATE TABLE approvals (
+    id      INTEGER PRIMARY KEY AUTOINCREMENT,
+    run     TEXT NOT NULL,
+    time    REAL NOT NULL,
+    sandbox TEXT NOT NULL,
+    method  TEXT NOT NULL,
+    scheme  TEXT NOT NULL,
+    host    TEXT NOT NULL,
+    port    INTEGER NOT NULL,
+    path    TEXT NOT NULL,
+    allowed INTEGER
+);

@@ -42,7 +42,8 @@ class Exchange:
         self.reached_server = self.ended = False
         # Whether the client has been sent a response's head, after which a fault can only cut the connection.
         self.responding = False
-        self.model: str | None = None
+        # Further fields for the request's record.
+        self.details: dict[str, object] = {}
         self.decision: Decision | None = None
         self._record: int | None = None
         self._began = time.monotonic()
@@ -84,7 +85,7 @@ class Exchange:
 
     def record(self, decision: Decision) -> None:
         placeholders = self.door.keyring.named_in(self.request.target, self.flow.request.headers.fields)
-        self._record = self.door.journal.request(self.request, decision, self.model, placeholders)
+        self._record = self.door.journal.request(self.request, decision, placeholders=placeholders, **self.details)
         self.decision = decision
 
     def answer(self, response: Response) -> None:

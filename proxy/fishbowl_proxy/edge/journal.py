@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 import time
+from typing import Any
 
 from fishbowl_proxy.audit import AnyRecord, AuditLog, OmittedRecord, RequestRecord, ResultRecord
 from fishbowl_proxy.policy.decide import Decision
@@ -29,10 +30,8 @@ class Journal:
     def full(self) -> bool:
         return self._bytes >= ALLOWANCE_BYTES
 
-    def request(
-        self, request: Request, decision: Decision, model: str | None = None, placeholders: tuple[str, ...] = ()
-    ) -> int | None:
-        """The record's number, or None for a denial that was only counted."""
+    def request(self, request: Request, decision: Decision, **details: Any) -> int | None:
+        """The record's number, or None for a denial that was only counted. `details` are further fields of it."""
         if not decision.allowed:
             self._denials += 1
             if self._denials > RECORDED_DENIALS or self.full:
@@ -53,8 +52,7 @@ class Journal:
             decision="allow" if decision.allowed else "deny",
             rule=decision.rule,
             reason=_field(decision.reason),
-            model=model,
-            placeholders=placeholders,
+            **details,
         )
         self._write(record)
         return record.seq

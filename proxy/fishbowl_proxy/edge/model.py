@@ -14,13 +14,12 @@ from fishbowl_proxy.policy.rules import Request
 from fishbowl_proxy.protocol import FAILURE_HEADER, PLACEHOLDER_KEY, Grant, Refusal, Reserve, Settle
 from fishbowl_proxy.providers.dialect import BODY_BYTES, Call, Refused
 from fishbowl_proxy.providers.meter import REPLY_BYTES, Meter
-from fishbowl_proxy.providers.routes import RULE
+from fishbowl_proxy.providers.routes import MODEL_ROUTE
 from fishbowl_proxy.secrets import Scrubber
 
 if TYPE_CHECKING:
     from fishbowl_proxy.edge.connection import Connection
 
-ALLOWED = Decision(True, "it is one of the provider's model routes", RULE)
 # The rest would tell the sandbox whose account it is using.
 RETURNED_HEADER = re.compile(
     rb"content-(type|length)|transfer-encoding|connection|retry-after(-ms)?|(x-)?request-id|x-should-retry"
@@ -61,14 +60,14 @@ class ModelCall(Exchange):
     async def on_request(self) -> None:
         try:
             call = self._vet()
-            self.model = call.demand.model or None
+            self.details["model"] = call.demand.model or None
             grant = await self._reserve(call)
         except Refused as refused:
             response = self._error(refused.status, refused.code, refused.message)
             response.headers["x-should-retry"] = "false"
             return await self.deny(Decision(False, refused.message), response)
         self._meter = Meter(self._dialect.reading(call.demand), call.demand, grant)
-        self.record(ALLOWED)
+        self.record(MODEL_ROUTE)
         try:
             addresses = await self.connection.look_up(self.request)
         except OSError as error:

@@ -12,13 +12,14 @@ from fishbowl_proxy.secrets import Scrubber
 
 # With no upgrade, a connection never turns into something that the gateway cannot read.
 DROPPED = ("upgrade", "http2-settings", "proxy-connection", "proxy-authorization")
+RECORDED_ADDRESSES = 16
 
 
 class Ordinary(Exchange):
     _scrubber: Scrubber | None = None
 
     async def on_requestheaders(self) -> None:
-        policy = self.door.policy
+        policy, self.details["by_policy"] = self.door.policy, True
         decision = decide(policy, self.request)
         if decision.remedy and self.door.asks:
             policy, decision = await self._ask(policy)
@@ -31,6 +32,7 @@ class Ordinary(Exchange):
             why = f"its name cannot be looked up ({error.strerror or 'timed out'})"
             self.answer(self.apology(why))
             return self.end(502, why)
+        self.details["addresses"] = tuple(addresses[:RECORDED_ADDRESSES])
         if not (by_address := decide(policy, self.request, addresses)).allowed:
             return await self.deny(by_address)
         self.record(by_address if decision.rule else decision)
@@ -67,7 +69,7 @@ class Ordinary(Exchange):
 
     async def _ask(self, policy: Policy) -> tuple[Policy, Decision]:
         request, caller = self.request, self.door.caller
-        place = request.method, request.scheme, request.host, request.port, request.target[:2000]
+        place = request.method, request.scheme, request.host, request.port, ascii(request.target[:2000])[1:-1]
         ruling = await self.door.shared.channel.ask(lambda number: Question(number, caller, *place))
         assert isinstance(ruling, Ruling)
         if not ruling.allow:

@@ -45,6 +45,9 @@ class Request:
         host, port = split_authority(parts.netloc.rpartition("@")[2], PORTS[parts.scheme])
         return cls(method.upper(), parts.scheme, host, port, parts.path or "/")
 
+    def __str__(self) -> str:
+        return f"{self.method} {self.scheme}://{self.authority}{self.target}"
+
     @property
     def authority(self) -> str:
         return bracketed(self.host) + ("" if self.port == PORTS[self.scheme] else f":{self.port}")

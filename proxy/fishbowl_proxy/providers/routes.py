@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Self
 
+from fishbowl_proxy.policy.decide import Decision
 from fishbowl_proxy.policy.paths import normal_path
 from fishbowl_proxy.policy.rules import Request
 from fishbowl_proxy.protocol import RELAY_PORT, Provider
 from fishbowl_proxy.providers import DIALECTS
 from fishbowl_proxy.providers.dialect import Dialect
 
-RULE = "provider"
+MODEL_ROUTE = Decision(True, "it is one of the provider's model routes", "provider")
 
 
 def is_relay(request: Request) -> bool:

@@ -1,0 +1,85 @@
+"""Starting and stopping evolution."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fishbowl.cli.output import tell
+from fishbowl.demo import NOTE
+from fishbowl_orchestrator.errors import UsageError
+from fishbowl_orchestrator.project import Project
+
+commands = typer.Typer()
+
+
+@commands.command()
+def up(
+    generations: Annotated[int | None, typer.Option(min=0, help="Run this many more, and not until stopped.")] = None,
+    demo: Annotated[bool, typer.Option("--demo", help="Use the built-in provider; make a project if need be.")] = False,
+    no_wait: Annotated[bool, typer.Option("--no-wait", help="Exit where the run would pause.")] = False,
+    detach: Annotated[bool, typer.Option("--detach", "-d", help="Run in the background; see `logs`.")] = False,
+) -> None:
+    """Evolve the agent. Always resumes where the last run stopped."""
+    from fishbowl.cli import background
+
+    if demo and Project.find(Path.cwd()).root is None:
+        from fishbowl.starters import write_project
+
+        write_project(Project.at(Path.cwd()), "assistant", demo=True)
+        tell(f"Made a project in {Path.cwd()}.")
+    project = Project.require(Path.cwd())
+    if detach:
+        counted = [] if generations is None else ["--generations", str(generations)]
+        raise typer.Exit(background.start(project, [*counted, *["--demo"] * demo, *["--no-wait"] * no_wait]))
+
+    from fishbowl.cli.progress import Progress
+    from fishbowl.cli.session import rigged, until_interrupted
+    from fishbowl_orchestrator.events import Event, Started
+    from fishbowl_orchestrator.evolution.up import up as evolve
+    from fishbowl_orchestrator.store.store import open_store
+    from fishbowl_orchestrator.trust import require_trust
+
+    def show(event: Event) -> None:
+        progress(event)
+        if isinstance(event, Started):
+            background.announce_start()
+
+    require_trust(project)
+    progress, flags = Progress(), {"provider": {"kind": "demo"}} if demo else {}
+    with open_store(project) as store, rigged(project, "up", flags, show) as (rig, _):
+        if rig.source.demo:
+            tell((NOTE, "magenta"))
+        with progress.live():
+            until_interrupted(evolve(rig, store, generations, wait=not no_wait))
+
+
+@commands.command()
+def down() -> None:
+    """Stop this project's run, and remove its containers and volumes."""
+    from fishbowl_orchestrator.control import stop_runs
+    from fishbowl_orchestrator.sandbox.daemon import Daemon
+    from fishbowl_orchestrator.sandbox.labels import remove_dead_runs
+
+    state = Project.find(Path.cwd()).state
+    stopped = stop_runs(state)
+    for live in stopped:
+        tell(f"Stopped {live}.")
+    daemon = Daemon()
+    with closing(daemon.api):
+        if swept := remove_dead_runs(daemon, state):
+            tell(f"Removed {swept} containers and volumes.")
+        elif not stopped:
+            tell("Nothing was running.")
+
+
+@commands.command()
+def logs(follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run ends.")] = False) -> None:
+    """Print what the last `up --detach` wrote."""
+    from fishbowl.cli import background
+
+    project = Project.require(Path.cwd())
+    if not background.log_file(project).exists():
+        raise UsageError("There is no log: nothing has run here with `fishbowl up --detach`.")
+    background.print_log(project, follow=follow)

@@ -1,0 +1,145 @@
+"""Looking back over generations, and going back to one."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fishbowl.cli.output import OUTCOME_COLOURS, AsJson, Piece, iso, local, say, say_json, say_table, tell
+from fishbowl.cli.traffic import line_fields, say_lines
+from fishbowl.demo import NOTE
+from fishbowl_orchestrator.audit.traffic import read_traffic
+from fishbowl_orchestrator.money import dollars, to_usd
+from fishbowl_orchestrator.project import Project
+from fishbowl_orchestrator.store.database import connect
+from fishbowl_orchestrator.store.history import History
+from fishbowl_orchestrator.store.records import Entry, Verdict, Vote
+from fishbowl_orchestrator.text import one_line
+from fishbowl_orchestrator.trust import require_trust
+
+commands = typer.Typer()
+Number = Annotated[int, typer.Argument(min=0, metavar="N", help="A generation. 0 is the seed.")]
+ById = Annotated[bool, typer.Option("--id", help="Take N as an entry's id, to name an edit or a rollback.")]
+DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+@commands.command()
+def history(as_json: AsJson = False) -> None:
+    """List the seed, each generation, and every edit and rollback."""
+    with closing(connect(Project.find(Path.cwd()).state)) as db:
+        entries = list(History(db))
+    if as_json:
+        for entry in entries:
+            say_json(_fields(entry))
+    elif not entries:
+        tell("There is no history yet. Run `fishbowl up`.")
+    else:
+        say_table(("id", "gen", "what", "votes", "score", "cost", "summary"), map(_row, entries))
+        if any(entry.demo for entry in entries):
+            tell((NOTE, "magenta"))
+
+
+@commands.command()
+def show(number: Number, by_id: ById = False, as_json: AsJson = False) -> None:
+    """Show one generation: its diff, votes, cost and traffic."""
+    from fishbowl_orchestrator.genome.diff import diff
+    from fishbowl_orchestrator.store.repository import Repository
+
+    state = Project.require(Path.cwd()).state
+    with closing(connect(state)) as db:
+        past = History(db)
+        entry = past.entry(number) if by_id else past.generation(number)
+        before = past.entry(entry.parent).genome if entry.parent else None
+    genomes, verdict = Repository(state), entry.verdict
+    change = diff(genomes.genome(before) if before else {}, genomes.genome(entry.genome)) if entry.genome else ""
+    lines = read_traffic(state, lambda request: request.generation == entry.generation).lines if verdict else []
+    if as_json:
+        votes = [_vote_fields(vote) for vote in verdict.votes] if verdict else []
+        told = {"rationale": verdict and verdict.rationale, "retried_after": verdict and verdict.retried_after}
+        return say_json(
+            _fields(entry) | told | {"votes": votes, "diff": change, "traffic": list(map(line_fields, lines))}
+        )
+    say(f"Generation {entry.generation}, ", _what(entry), f", {local(entry.time)}, {dollars(entry.cost)}")
+    if entry.demo:
+        say((NOTE, "magenta"))
+    if verdict:
+        _say_verdict(verdict)
+    say(("\nDiff", "cyan"))
+    for line in change.split("\n")[:-1] or ["None."]:
+        say((line, DIFF_COLOURS[line[0]]) if line[:1] in DIFF_COLOURS else line)
+    if lines:
+        say(("\nTraffic", "cyan"))
+        say_lines(lines)
+    return None
+
+
+@commands.command()
+def rollback(number: Number, by_id: ById = False) -> None:
+    """Make an earlier genome the accepted one again. Nothing is erased."""
+    from fishbowl_orchestrator.store.store import open_store
+
+    project = Project.require(Path.cwd())
+    require_trust(project)
+    with open_store(project) as store:
+        entry = store.rollback(store.history.entry(number) if by_id else store.history.generation(number))
+    tell(f"{entry.summary}. To undo that, run `fishbowl rollback --id {entry.parent}`.")
+
+
+def _fields(entry: Entry) -> dict[str, object]:
+    verdict = entry.verdict
+    return {
+        "id": entry.id,
+        "kind": entry.kind,
+        "generation": entry.generation,
+        "time": iso(entry.time),
+        "outcome": verdict and verdict.outcome,
+        "reason": verdict and verdict.reason,
+        "retried": bool(verdict and verdict.retried_after),
+        "parent": entry.parent,
+        "genome": entry.genome,
+        "score": verdict and verdict.score,
+        "scores": {score.dimension: score.value for score in verdict.scores} if verdict else {},
+        "cost_usd": to_usd(entry.cost),
+        "summary": entry.summary,
+        "demo": entry.demo,
+    }
+
+
+def _vote_fields(vote: Vote) -> dict[str, object]:
+    scores = {score.dimension: score.value for score in vote.scores}
+    return {
+        "verifier": vote.verifier,
+        "accept": vote.accept,
+        "reason": vote.reason,
+        "total": vote.total,
+        "scores": scores,
+    }
+
+
+def _what(entry: Entry) -> Piece:
+    if not (verdict := entry.verdict):
+        return entry.kind
+    return verdict.outcome + (" (retried)" if verdict.retried_after else ""), OUTCOME_COLOURS[verdict.outcome]
+
+
+def _row(entry: Entry) -> list[Piece]:
+    verdict = entry.verdict
+    votes = f"{sum(vote.accept for vote in verdict.votes)}/{len(verdict.votes)}" if verdict and verdict.votes else ""
+    score = f"{verdict.score:g}" if verdict and verdict.score is not None else ""
+    cost = dollars(entry.cost) if verdict else ""
+    return [str(entry.id), str(entry.generation), _what(entry), votes, score, cost, one_line(entry.summary, 80)]
+
+
+def _say_verdict(verdict: Verdict) -> None:
+    told = {"Outcome": verdict.reason, "Rationale": verdict.rationale, "Retried after": verdict.retried_after}
+    for title, text in told.items():
+        if text:
+            say((f"\n{title}", "cyan"))
+            say("  " + text.strip().replace("\n", "\n  "))
+    if verdict.votes:
+        say(("\nVotes", "cyan"))
+    for vote in verdict.votes:
+        marks = ", ".join(f"{score.dimension} {score.value:g}" for score in vote.scores)
+        say("  ", ("yes", "green") if vote.accept else ("no ", "red"), f" {vote.verifier}: {vote.total:g} ({marks})")
+        say("      " + one_line(vote.reason, 2000))

@@ -1,0 +1,81 @@
+"""Commands about this machine: its images, its health, and a provider to try things on."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fishbowl.cli.output import AsJson, say, say_json, tell
+from fishbowl.demo import NOTE
+from fishbowl_orchestrator.doctor import Finding
+from fishbowl_orchestrator.errors import Exit, UsageError
+from fishbowl_orchestrator.events import Event, Notice
+from fishbowl_orchestrator.project import Project
+
+commands = typer.Typer()
+images = typer.Typer(help="The gateway's and the sandbox's images.", no_args_is_help=True)
+commands.add_typer(images, name="images")
+
+
+@commands.command()
+def doctor(as_json: AsJson = False) -> None:
+    """Check the engine, the images and the credential, and prove the isolation from inside a real sandbox."""
+    from fishbowl.cli.session import rigged, until_interrupted
+    from fishbowl_orchestrator.doctor.proof import prove
+    from fishbowl_orchestrator.doctor.setup import check_setup
+
+    def show(event: Event) -> None:
+        if isinstance(event, Notice):
+            tell(event.text)
+
+    def shown(finding: Finding) -> bool:
+        if as_json:
+            say_json(vars(finding))
+        else:
+            say(("ok   ", "green") if finding.ok else ("FAIL ", "red"), f"{finding.name:<11}{finding.detail}")
+        return finding.ok
+
+    async def examine() -> bool:
+        results = [shown(finding) async for finding in check_setup(rig)]
+        return all(results + [shown(finding) async for finding in prove(rig.spec("doctor"))])
+
+    with rigged(Project.find(Path.cwd()), "doctor", {}, show) as (rig, _):
+        healthy = until_interrupted(examine())
+    raise typer.Exit(Exit.DONE if healthy else Exit.NO)
+
+
+@images.command()
+def build(
+    base: Annotated[
+        str | None, typer.Option(metavar="IMAGE", help="Build on this Debian image with Python 3.13.")
+    ] = None,
+    bootstrap: Annotated[bool, typer.Option("--bootstrap", help="Make the base from Debian's packages.")] = False,
+) -> None:
+    """Build the images now, and not on first use. A base that is chosen here stays chosen."""
+    from fishbowl_orchestrator.sandbox.daemon import Daemon
+    from fishbowl_orchestrator.sandbox.images import Images
+
+    if base and bootstrap:
+        raise UsageError("Give --base or --bootstrap, not both.")
+    builder = Images(Daemon(), tell)
+    for tag in builder.build_on(builder.bootstrap() if bootstrap else base):
+        say(tag)
+
+
+@commands.command()
+def demo_provider(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")],
+    seed: Annotated[int, typer.Option(help="The same seed gives the same replies.")] = 0,
+) -> None:
+    """Serve the built-in provider on loopback. It takes any key and any model name."""
+    from fishbowl.demo.server import DemoServer
+
+    try:
+        server = DemoServer(port, seed)
+    except OSError as error:
+        raise UsageError(f"Port {port} cannot be used: {error.strerror}.") from None
+    tell(f"Listening on {server.url}. ", (NOTE, "magenta"))
+    with server, suppress(KeyboardInterrupt):
+        server.serve_forever()
+    raise typer.Exit(Exit.INTERRUPTED)

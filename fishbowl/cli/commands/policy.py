@@ -1,0 +1,160 @@
+"""Reading and changing the policy, and ruling on requests that wait for a person."""
+
+import shlex
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from fishbowl.cli.output import AsJson, iso, local, say, say_json, say_table, tell
+from fishbowl.cli.traffic import line_fields
+from fishbowl_orchestrator import approvals as held
+from fishbowl_orchestrator.audit.traffic import read_traffic
+from fishbowl_orchestrator.errors import Exit, UsageError
+from fishbowl_orchestrator.project import Project
+from fishbowl_orchestrator.store.database import connect
+from fishbowl_orchestrator.text import one_line
+from fishbowl_proxy.policy.decide import Decision
+from fishbowl_proxy.policy.hosts import bracketed
+from fishbowl_proxy.policy.rules import Request
+
+if TYPE_CHECKING:
+    from fishbowl_orchestrator.verdicts import Judge
+
+commands = typer.Typer()
+policy = typer.Typer(help="Check, change and draft the network rules.", no_args_is_help=True)
+commands.add_typer(policy, name="policy")
+Rule = Annotated[list[str], typer.Argument(metavar="RULE")]
+
+
+@policy.command()
+def check(words: Annotated[list[str], typer.Argument(metavar="[METHOD] URL")], as_json: AsJson = False) -> None:
+    """Give the verdict on a request, and the rule that decides it. Exits 1 if it is denied. Looks up no name."""
+    try:
+        if len(words := " ".join(words).split()) not in (1, 2):
+            raise ValueError("write [METHOD] URL")
+        request = Request.to(*["GET", *words][-2:])
+    except ValueError as error:
+        raise UsageError(f"That is not a request: {error}.") from None
+    decision = _judge(Project.find(Path.cwd())).decide(request)
+    if as_json:
+        say_json(_decision_fields(decision) | {"method": request.method, "host": request.host, "port": request.port})
+    else:
+        say(_verdict(decision), f" {request}: {decision.reason}.")
+        if decision.remedy:
+            say(f"To open it, run: fishbowl policy allow '{decision.remedy}'")
+    raise typer.Exit(Exit.DONE if decision.allowed else Exit.NO)
+
+
+@policy.command()
+def allow(rule: Rule) -> None:
+    """Add an allow rule. Running sandboxes have it when this returns."""
+    _add("allow", " ".join(rule))
+
+
+@policy.command("deny")
+def deny_rule(rule: Rule) -> None:
+    """Add a deny rule, which wins over any allow rule."""
+    _add("deny", " ".join(rule))
+
+
+@policy.command()
+def suggest(as_json: AsJson = False) -> None:
+    """Draft the narrowest rules that would open what was denied. Changes nothing."""
+    project = Project.find(Path.cwd())
+    rules = _judge(project).suggest(read_traffic(project.state).lines)
+    for rule, count in rules.items():
+        if as_json:
+            say_json({"rule": rule, "requests": count})
+        else:
+            say(f"fishbowl policy allow {shlex.quote(rule)}  # {count:,} denied")
+    tell("A sandbox chose these requests. Read each before you allow it." if rules else "No denial wants a rule.")
+
+
+@policy.command()
+def replay(file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)], as_json: AsJson = False) -> None:
+    """Show the past verdicts that the [network] of this settings file would change."""
+    project = Project.find(Path.cwd())
+    changes = list(_judge(project, file).replay(read_traffic(project.state).lines))
+    for line, now in changes:
+        if as_json:
+            say_json(line_fields(line) | {"was": line.request.decision} | _decision_fields(now))
+        else:
+            was = f"{local(line.request.time)}  {line.request.decision} -> "
+            say(was, _verdict(now), f"  {one_line(str(line.asked))}: {now.reason}")
+    tell(f"{len(changes):,} past verdicts would change.")
+
+
+@commands.command()
+def approvals(as_json: AsJson = False) -> None:
+    """List the requests that `run --ask` is holding for you."""
+    state = Project.find(Path.cwd()).state
+    with closing(connect(state)) as db:
+        waiting = held.waiting(db, state)
+    if as_json:
+        for one in waiting:
+            request = {key.replace("target", "path"): value for key, value in vars(one.request).items()}
+            say_json({"id": one.id, "time": iso(one.time), "sandbox": one.sandbox, **request})
+    elif waiting:
+        rows = [(str(one.id), local(one.time), one.sandbox, one_line(str(one.request))) for one in waiting]
+        say_table(("id", "since", "sandbox", "request"), rows)
+    else:
+        tell("Nothing is waiting.")
+
+
+@commands.command()
+def approve(
+    number: Annotated[int, typer.Argument(metavar="ID")],
+    always: Annotated[bool, typer.Option("--always", help="Also add an allow rule for its host and port.")] = False,
+) -> None:
+    """Let a held request through."""
+    state = Project.find(Path.cwd()).state
+    with closing(connect(state)) as db:
+        one = held.find(db, state, number)
+        if always:
+            place = one.request.host, one.request.port
+            _add("allow", f"{bracketed(place[0])}:{place[1]}")
+            for other in held.waiting(db, state):
+                if other != one and (other.request.host, other.request.port) == place:
+                    held.rule_on(db, other, allowed=True)
+        _rule_on(db, one, allowed=True)
+
+
+@commands.command()
+def deny(number: Annotated[int, typer.Argument(metavar="ID")]) -> None:
+    """Refuse a held request."""
+    state = Project.find(Path.cwd()).state
+    with closing(connect(state)) as db:
+        _rule_on(db, held.find(db, state, number), allowed=False)
+
+
+def _rule_on(db: sqlite3.Connection, one: held.Held, *, allowed: bool) -> None:
+    if not held.rule_on(db, one, allowed=allowed):
+        raise UsageError(f"Request {one.id} has stopped waiting.")
+    tell(f"{'Approved' if allowed else 'Denied'}: {one_line(str(one.request))}")
+
+
+def _add(side: Literal["allow", "deny"], rule: str) -> None:
+    from fishbowl_orchestrator.settings.edit import add_rule
+
+    project = Project.find(Path.cwd())
+    added = add_rule(project, side, rule)
+    tell(f"{rule!r} is {'now' if added else 'already'} in network.{side} of {project.settings_file}.")
+
+
+def _judge(project: Project, file: Path | None = None) -> "Judge":
+    from fishbowl_orchestrator.settings.load import load_network, load_settings
+    from fishbowl_orchestrator.verdicts import Judge
+
+    settings = load_settings(project)
+    return Judge.of(settings.model_copy(update={"network": load_network(file)}) if file else settings)
+
+
+def _verdict(decision: Decision) -> tuple[str, str]:
+    return ("allow", "green") if decision.allowed else ("deny", "red")
+
+
+def _decision_fields(decision: Decision) -> dict[str, object]:
+    return {"decision": _verdict(decision)[0], "rule": decision.rule, "reason": decision.reason}

@@ -1,0 +1,39 @@
+"""Making a project, and trusting one."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fishbowl.cli.output import tell
+from fishbowl_orchestrator import trust as trusted
+from fishbowl_orchestrator.project import Project
+
+commands = typer.Typer()
+
+
+@commands.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", show_default=False)] = Path(),
+    template: Annotated[str, typer.Option(help="The starter to write.")] = "assistant",
+    demo: Annotated[bool, typer.Option("--demo", help="Use the built-in provider, which needs no key.")] = False,
+) -> None:
+    """Write a working project. Overwrites nothing."""
+    from fishbowl.starters import write_project
+
+    project = Project.at(folder)
+    for path in write_project(project, template, demo=demo):
+        tell(f"Kept {path} as it was.")
+    tell(f"The project is in {project.folder}.")
+    if not trusted.is_trusted(project):
+        tell("It had settings, a .env or an evaluator already. Read them, then run `fishbowl trust`.")
+    else:
+        tell("Next: " + ("" if demo else "put ANTHROPIC_API_KEY=... in .env there, and ") + "run `fishbowl up`.")
+
+
+@commands.command()
+def trust() -> None:
+    """Let this folder's settings, .env and evaluator be used."""
+    project = Project.find(Path.cwd())
+    trusted.trust(project)
+    tell(f"{project.folder} is trusted, and stays so through later edits.")

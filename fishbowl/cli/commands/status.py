@@ -1,0 +1,84 @@
+"""Where the run stands, and what it has cost."""
+
+from contextlib import closing
+from pathlib import Path
+
+import typer
+
+from fishbowl.cli.output import AsJson, iso, local, say, say_json, say_table
+from fishbowl.demo import NOTE
+from fishbowl_orchestrator import control
+from fishbowl_orchestrator.fuel.spending import AXES, Spend, Spending
+from fishbowl_orchestrator.money import dollars, to_usd
+from fishbowl_orchestrator.project import Project
+from fishbowl_orchestrator.store.database import connect
+
+commands = typer.Typer()
+STATE_COLOURS = {"idle": "bright_black", "running": "green", "paused": "yellow"}
+
+
+@commands.command()
+def status(as_json: AsJson = False) -> None:
+    """Say where the run stands."""
+    now = control.status(Project.find(Path.cwd()).state)
+    pause, since = now.pause or (None, None)
+    if as_json:
+        return say_json(
+            {
+                "state": now.state,
+                "reason": pause and pause.reason,
+                "message": pause and pause.message,
+                "remedy": pause and pause.remedy,
+                "since": since and iso(since),
+                "pid": now.live and now.live.pid,
+                "generation": now.generation,
+                "accepted": now.outcomes.get("accepted", 0),
+                "outcomes": now.outcomes,
+                "spent_usd": to_usd(now.spend.cost),
+                "estimated_usd": to_usd(now.spend.estimated),
+                "demo": now.demo,
+            }
+        )
+    say("State       ", (now.state, STATE_COLOURS[now.state]), f": {now.live}" if now.live else "")
+    if pause and since:
+        say(f"Why         {pause.reason}, since {local(since)}: {pause.message}")
+        say(f"To do       {pause.remedy} The run resumes by itself.")
+    outcomes = ", ".join(f"{count} {outcome}" for outcome, count in now.outcomes.items())
+    say(f"Generation  {now.generation}", f" ({outcomes})" if outcomes else "")
+    say(f"Spent       {_in_words(now.spend)}")
+    if now.demo:
+        say((NOTE, "magenta"))
+    return None
+
+
+@commands.command()
+def cost(as_json: AsJson = False) -> None:
+    """Break spend down by day, generation, role and model."""
+    with closing(connect(Project.find(Path.cwd()).state)) as db:
+        spending = Spending(db)
+        total, parts = spending.total(), {axis: spending.by(axis) for axis in AXES}
+    if as_json:
+        tables = {f"by_{axis}": [{axis: key, **_fields(s)} for key, s in part.items()] for axis, part in parts.items()}
+        return say_json({**_fields(total), "demo": spending.demo, **tables})
+    say(f"Spent {_in_words(total)}")
+    for axis, part in parts.items() if total.calls else ():
+        say()
+        rows = [
+            (str(key or "none"), f"{s.calls:,}", dollars(s.cost), dollars(s.estimated) if s.estimated else "")
+            for key, s in part.items()
+        ]
+        say_table((axis, "calls", "cost", "of which a bound" if total.estimated else ""), rows)
+    if spending.demo:
+        say((NOTE, "magenta"))
+    return None
+
+
+def _fields(spend: Spend) -> dict[str, float]:
+    return {"total_usd": to_usd(spend.cost), "estimated_usd": to_usd(spend.estimated), "calls": spend.calls}
+
+
+def _in_words(spend: Spend) -> str:
+    text = f"{dollars(spend.cost)} in {spend.calls:,} calls"
+    return (
+        f"at most {text}; {dollars(spend.estimated)} of it is a bound, not a measurement" if spend.estimated else text
+    )

@@ -1,0 +1,95 @@
+"""Showing a run as it goes: a line an event, and on a terminal a live line of stage, votes and tokens."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from fishbowl.cli.output import OUTCOME_COLOURS, Piece, styled, tell
+from fishbowl_orchestrator import events
+from fishbowl_orchestrator.money import dollars
+from fishbowl_orchestrator.text import one_line
+
+STAGES = {
+    "propose": "the agent is at work",
+    "check": "checking",
+    "retry": "the check failed, and the agent has one retry",
+    "recheck": "checking again",
+    "vote": "five verifiers are voting",
+}
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._stage = "starting"
+        self._generation: int | None = None
+        self._votes = ""
+        self._read = self._written = self._cost = 0
+        self._paused = False
+        self._live: Live | None = None
+
+    @contextmanager
+    def live(self) -> Iterator[None]:
+        if not sys.stderr.isatty():
+            yield
+            return
+        self._spinner = Spinner("dots")
+        self._live = Live(
+            console=Console(stderr=True), get_renderable=self._line, transient=True, redirect_stderr=False
+        )
+        with self._live:
+            yield
+
+    def __call__(self, event: events.Event) -> None:
+        match event:
+            case events.Notice(text, warning):
+                self._print((text, "yellow") if warning else text)
+            case events.Started(forecast):
+                self._print(forecast)
+            case events.Stage(generation, name):
+                self._generation, self._stage, self._votes = generation, STAGES[name], ""
+                self._print((f"Generation {generation}: ", "cyan"), self._stage)
+            case events.Acted(action, subject, ok):
+                self._print((one_line(f"{action} {subject}", 100), "bright_black" if ok else "yellow"), indent=True)
+            case events.Voted(vote):
+                self._votes += "✓" if vote.accept else "✗"
+                mark = ("yes", "green") if vote.accept else ("no ", "red")
+                self._print(mark, f" {vote.verifier:<9} {vote.total:>2g}  {one_line(vote.reason, 90)}", indent=True)
+            case events.Billed(usage, cost):
+                self._read += usage.prompt
+                self._written += usage.output
+                self._cost += cost
+            case events.Recorded(entry) if entry.verdict:
+                self._recorded(entry.verdict.outcome, entry.generation, entry.summary, entry.verdict.reason)
+            case events.Paused(reason, message, remedy):
+                self._paused = True
+                counted = f" Generation {self._generation} was not counted." if self._generation else ""
+                self._print(
+                    (f"Paused ({reason}): ", "yellow"), f"{message}{counted}\n{remedy} The run resumes by itself."
+                )
+            case events.Resumed():
+                self._paused = False
+                self._print(("Resumed.", "green"))
+
+    def _recorded(self, outcome: str, generation: int, summary: str, reason: str) -> None:
+        self._print((f"Generation {generation} {outcome}: ", OUTCOME_COLOURS[outcome]), summary)
+        self._print((f"{one_line(reason)} ({self._usage()})", "bright_black"), indent=True)
+        self._generation, self._read, self._written, self._cost = None, 0, 0, 0
+
+    def _usage(self) -> str:
+        return f"{self._read:,} tokens in, {self._written:,} out, {dollars(self._cost)}"
+
+    def _line(self) -> Spinner:
+        stage = "paused" if self._paused else f"{self._stage} {self._votes}".strip()
+        self._spinner.text = Text(f"{stage} · {self._usage()}", no_wrap=True, overflow="ellipsis")
+        return self._spinner
+
+    def _print(self, *pieces: Piece, indent: bool = False) -> None:
+        if self._live:
+            self._live.console.print(Text.from_ansi(styled(sys.stderr, ["  " * indent, *pieces])), soft_wrap=True)
+        else:
+            tell("  " * indent, *pieces)

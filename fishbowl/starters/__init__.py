@@ -1,0 +1,54 @@
+"""The projects that `init` writes."""
+
+from pathlib import Path
+
+from fishbowl_orchestrator.errors import UsageError
+from fishbowl_orchestrator.genome.genome import is_clutter
+from fishbowl_orchestrator.project import Project, refuse_links
+from fishbowl_orchestrator.store.store import open_store
+from fishbowl_orchestrator.trust import trust
+
+HERE = Path(__file__).parent
+TEMPLATES = ("assistant",)
+
+
+def write_project(project: Project, template: str, *, demo: bool) -> list[Path]:
+    """Overwrites nothing, and returns what it kept. Trusts the folder only if nothing in it needs trust."""
+    if template not in TEMPLATES:
+        raise UsageError(f"There is no template {template!r}. Use one of: {', '.join(TEMPLATES)}.")
+    sensitive = (project.settings_file, project.env_file, project.evaluator)
+    refuse_links([project.settings_file, project.data, project.src, project.folder / ".gitignore"])
+    strange = any(path.exists() or path.is_symlink() for path in sensitive)
+    settings = (HERE / "fishbowl.toml").read_text()
+    texts = {
+        project.settings_file: settings.replace('kind = "anthropic"', 'kind = "demo"') if demo else settings,
+        project.folder / ".gitignore": ".env\n.fishbowl/\n",
+    }
+    kept = [path for path in texts if path.exists()]
+    try:
+        project.folder.mkdir(parents=True, exist_ok=True)
+        for folder in (project.data, project.src):
+            if folder.exists() and any(folder.iterdir()):
+                kept.append(folder)
+            else:
+                _copy(HERE / template / folder.name, folder)
+        for path in texts.keys() - kept:
+            path.write_text(texts[path])
+    except OSError as error:
+        raise UsageError(f"{error.filename} cannot be written: {error.strerror}.") from error
+    if not strange:
+        trust(project)
+        with open_store(project) as store:
+            store.sync()
+    return kept
+
+
+def _copy(source: Path, target: Path) -> None:
+    target.mkdir(exist_ok=True)
+    for path in source.iterdir():
+        if is_clutter(path.name):
+            continue
+        if path.is_dir():
+            _copy(path, target / path.name)
+        else:
+            (target / path.name).write_bytes(path.read_bytes())

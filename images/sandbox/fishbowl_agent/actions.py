@@ -1,0 +1,159 @@
+"""What the agent can do. The sandbox is the boundary, so nothing here needs to be one."""
+
+import inspect
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from fishbowl_agent import commands, toolbox
+from fishbowl_agent.commands import Ran
+from fishbowl_agent.models.chat import Tool
+
+READ_CHARACTERS = 40_000
+LISTED_FILES = 500
+
+
+class Action(Struct, forbid_unknown_fields=True):
+    @property
+    def subject(self) -> str:
+        return str(getattr(self, self.__struct_fields__[0]))
+
+    def perform(self, timeout: float) -> Ran:
+        raise NotImplementedError
+
+
+class ListFiles(Action):
+    """List the files below a folder, with their sizes in bytes."""
+
+    path: str = "."
+
+    def perform(self, timeout: float) -> Ran:
+        if not Path(self.path).is_dir():
+            return Ran(False, f"{self.path} is not a folder.")
+        files = sorted(p for p in Path(self.path).rglob("*") if p.is_file() and "__pycache__" not in p.parts)
+        lines = [f"{path} {path.stat().st_size}" for path in files[:LISTED_FILES]]
+        lines += [f"[{len(files) - LISTED_FILES:,} more]"] * (len(files) > LISTED_FILES)
+        return Ran(True, "\n".join(lines) or "[no files]")
+
+
+class ReadFile(Action):
+    """Read a text file. A long one comes in parts: pass the offset that the last part gave."""
+
+    path: str
+    offset: int = 0
+
+    def perform(self, timeout: float) -> Ran:
+        with _regular(self.path).open(encoding="utf-8-sig", errors="replace") as file:
+            file.read(max(self.offset, 0))
+            text, more = file.read(READ_CHARACTERS), file.read(1)
+        return Ran(True, (text + f"\n[more at offset {self.offset + len(text)}]" * len(more)) or "[empty]")
+
+
+class WriteFile(Action):
+    """Create or replace a file."""
+
+    path: str
+    content: str
+
+    def perform(self, timeout: float) -> Ran:
+        path = _regular(self.path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(self.content)
+        return Ran(True, "Written.")
+
+
+class EditFile(Action):
+    """Replace one piece of text in a file. `old` must occur in it exactly once."""
+
+    path: str
+    old: str
+    new: str
+
+    def perform(self, timeout: float) -> Ran:
+        path = _regular(self.path)
+        text = path.read_text(encoding="utf-8-sig")
+        if (found := text.count(self.old)) != 1:
+            return Ran(False, f"`old` occurs {found} times in {self.path}, and must occur once.")
+        # A file that was saved on Windows keeps its line ends, so that the diff shows only the edit.
+        path.write_text(text.replace(self.old, self.new), newline="\r\n" if b"\r\n" in path.read_bytes() else "\n")
+        return Ran(True, "Edited.")
+
+
+class DeleteFile(Action):
+    """Delete a file."""
+
+    path: str
+
+    def perform(self, timeout: float) -> Ran:
+        Path(self.path).unlink()
+        return Ran(True, "Deleted.")
+
+
+class RunCommand(Action):
+    """Run a shell command in /work/data. Whatever it leaves running is killed when it ends."""
+
+    command: str
+
+    def perform(self, timeout: float) -> Ran:
+        return commands.run(["sh", "-c", self.command], timeout)
+
+
+class RunTool(Action):
+    """Run one of your own tools, by its name without the extension."""
+
+    name: str
+    arguments: list[str] = []
+    stdin: str = ""
+
+    def perform(self, timeout: float) -> Ran:
+        tools = toolbox.find_tools()
+        if self.name not in tools:
+            return Ran(False, f"There is no such tool. You have: {', '.join(tools) or 'none'}.")
+        return commands.run([*toolbox.command(tools[self.name]), *self.arguments], timeout, self.stdin)
+
+
+class Finish(Action):
+    """End your work. Say in the first line what you changed, and then why."""
+
+    rationale: str
+
+    def perform(self, timeout: float) -> Ran:
+        # The loop ends at a `finish`, unless the model has yet to hear of a failure.
+        return Ran(False, "Not finished: an action before this one failed.")
+
+
+ACTIONS: dict[str, type[Action]] = {
+    "list_files": ListFiles,
+    "read_file": ReadFile,
+    "write_file": WriteFile,
+    "edit_file": EditFile,
+    "delete_file": DeleteFile,
+    "run_command": RunCommand,
+    "run_tool": RunTool,
+    "finish": Finish,
+}
+
+
+def declarations() -> list[Tool]:
+    def schema(action: type[Action]) -> dict[str, Any]:
+        whole = msgspec.json.schema(action)["$defs"][action.__name__]
+        return {key: value for key, value in whole.items() if key not in ("title", "description")}
+
+    return [Tool(name, inspect.getdoc(action) or "", schema(action)) for name, action in ACTIONS.items()]
+
+
+def parse(name: str, arguments: object) -> Action:
+    """Raises `ValueError` with a message for the model."""
+    if name not in ACTIONS:
+        raise ValueError(f"There is no action {name!r}. Use one of: {', '.join(ACTIONS)}.")
+    return msgspec.convert(arguments, ACTIONS[name])
+
+
+def _regular(name: str) -> Path:
+    """Opening a FIFO would wait for ever."""
+    path = Path(name)
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{name} is not a regular file.")
+    return path

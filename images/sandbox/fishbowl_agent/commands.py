@@ -1,0 +1,75 @@
+"""Running a command so that nothing of it is left afterwards."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+OUTPUT_BYTES = 12_000
+PR_SET_CHILD_SUBREAPER = 36
+
+
+@dataclass(frozen=True)
+class Ran:
+    ok: bool
+    output: str
+
+
+def run(argv: Sequence[str], timeout: float, stdin: str = "") -> Ran:
+    # Orphans become this process's children, so a command cannot shake off the ones that it starts.
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
+    with tempfile.TemporaryFile() as output:
+        try:
+            done = subprocess.run(
+                argv,
+                input=stdin.encode(),
+                stdout=output,
+                stderr=output,
+                env=environment,
+                timeout=timeout,
+                start_new_session=True,
+                check=False,
+            )
+            ending = f"[exit code {done.returncode}]" if done.returncode else ""
+        except subprocess.TimeoutExpired:
+            ending = f"[killed after {timeout:g} s]"
+        except (OSError, ValueError) as error:
+            ending = f"[could not start: {error}]"
+        _kill_children()
+        return Ran(not ending, f"{_both_ends(output)}\n{ending}".strip() or "[no output]")
+
+
+def _both_ends(output: IO[bytes]) -> str:
+    size, half = output.seek(0, os.SEEK_END), OUTPUT_BYTES // 2
+    output.seek(0)
+    if size <= OUTPUT_BYTES:
+        return output.read().decode(errors="replace")
+    start = output.read(half)
+    output.seek(size - half)
+    return (start + f"\n[{size - OUTPUT_BYTES:,} bytes left out]\n".encode() + output.read()).decode(errors="replace")
+
+
+def _kill_children() -> None:
+    while children := _children():
+        for child, group in children:
+            with suppress(ProcessLookupError, ChildProcessError):
+                os.killpg(group, signal.SIGKILL)
+                os.waitpid(child, 0)
+
+
+def _children() -> list[tuple[int, int]]:
+    """Each with its process group."""
+    found = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            _, parent, group, *_ = stat.read_bytes().rpartition(b")")[2].split()
+            if int(parent) == os.getpid():
+                found.append((int(stat.parent.name), int(group)))
+    return found

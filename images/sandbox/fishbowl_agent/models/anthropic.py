@@ -1,0 +1,65 @@
+"""A conversation in the Messages API."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import anthropic
+import httpx2
+
+from fishbowl_agent.models.chat import Interrupted, Reply, Setup, Stop, ToolCall, ToolResult, fault
+
+CACHE = {"type": "ephemeral"}
+STOPS: dict[str, Stop] = {
+    "max_tokens": "length",
+    "schema_enforcement_failed": "length",
+    "refusal": "refusal",
+    "model_context_window_exceeded": "context",
+}
+
+
+class AnthropicChat:
+    def __init__(self, setup: Setup) -> None:
+        self._client = anthropic.AsyncAnthropic(**setup.client_options(""))
+        self._messages: list[Any] = []
+        self._request: dict[str, Any] = {"model": setup.model, "max_tokens": setup.max_tokens}
+        if setup.system.strip():
+            self._request["system"] = [{"type": "text", "text": setup.system, "cache_control": CACHE}]
+        if setup.tools:
+            tools = [{"name": t.name, "description": t.description, "input_schema": t.schema} for t in setup.tools]
+            # The top-level marker follows the conversation, so each turn reads the last one from the cache.
+            self._request |= {"tools": tools, "cache_control": CACHE}
+        if setup.schema:
+            self._request["output_config"] = {"format": {"type": "json_schema", "schema": setup.schema}}
+
+    def say(self, text: str) -> None:
+        self._messages.append({"role": "user", "content": text})
+
+    def report(self, results: Sequence[ToolResult]) -> None:
+        blocks = [
+            {"type": "tool_result", "tool_use_id": r.call.id, "content": r.text, "is_error": not r.ok} for r in results
+        ]
+        self._messages.append({"role": "user", "content": blocks})
+
+    async def reply(self) -> Reply:
+        message = await self._receive()
+        text = "".join(block.text for block in message.content if block.type == "text")
+        if stop := STOPS.get(str(message.stop_reason)):
+            return Reply(stop, text)
+        calls = [ToolCall(block.id, block.name, block.input) for block in message.content if block.type == "tool_use"]
+        if calls or text.strip():
+            # Thinking blocks must go back exactly as they came, and an empty text block must not go back at all.
+            blocks = [block for block in message.content if block.type != "text" or block.text.strip()]
+            self._messages.append({"role": "assistant", "content": blocks})
+        return Reply("done", text, calls)
+
+    async def _receive(self) -> anthropic.types.Message:
+        try:
+            async with self._client.messages.stream(messages=self._messages, **self._request) as stream:
+                # The SDK takes a stream that just stops for a whole one.
+                if "message_stop" not in {event.type async for event in stream}:
+                    raise Interrupted("the reply stopped before its end")
+                return await stream.get_final_message()
+        except anthropic.APIStatusError as error:
+            raise fault(error.status_code, error.response.headers, error.type, error.message) from None
+        except (anthropic.APIConnectionError, httpx2.TransportError, ValueError, RuntimeError) as error:
+            raise Interrupted(str(error)) from None

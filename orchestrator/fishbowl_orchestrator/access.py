@@ -1,0 +1,57 @@
+"""From the settings to what a door opens: its rules, and its secrets with their placeholders."""
+
+import secrets
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+from fishbowl_orchestrator.errors import UsageError
+from fishbowl_orchestrator.gateway.gateway import Gateway
+from fishbowl_orchestrator.presets import expand
+from fishbowl_orchestrator.project import Project
+from fishbowl_orchestrator.settings.live import LiveSettings
+from fishbowl_orchestrator.settings.schema import Settings
+from fishbowl_orchestrator.settings.variables import lookup
+from fishbowl_proxy.protocol import Access, Caller, Secret
+
+# A shorter one would be found in, and cut out of, ordinary responses.
+SHORTEST_SECRET = 6
+
+
+@dataclass
+class Permit:
+    """One sandbox's access. Its placeholders stay the same while the settings change under it."""
+
+    project: Project
+    extra_rules: Sequence[str] = ()
+    ask: bool = False
+    placeholders: dict[str, str] = field(default_factory=dict)
+
+    def access(self, settings: Settings) -> Access:
+        held = tuple(self._secret(name, secret.hosts) for name, secret in settings.secrets.items())
+        return Access(
+            expand([*settings.network.allow, *self.extra_rules]), expand(settings.network.deny), held, self.ask
+        )
+
+    def _secret(self, name: str, hosts: tuple[str, ...]) -> Secret:
+        if (variable := lookup(self.project, name)) is None:
+            raise UsageError(f"[secrets.{name}] has no value: {name} is set neither in the environment nor in .env.")
+        if len(variable.value) < SHORTEST_SECRET or not variable.value.isprintable():
+            raise UsageError(f"{variable.origin} must be one line of {SHORTEST_SECRET} characters or more.")
+        placeholder = self.placeholders.setdefault(name, f"fishbowl-placeholder-{secrets.token_hex(16)}")
+        return Secret(name, placeholder, variable.value, hosts)
+
+
+@asynccontextmanager
+async def governed_door(gateway: Gateway, caller: Caller, permit: Permit, settings: LiveSettings) -> AsyncIterator[str]:
+    """A door whose rules follow the settings. Yields its volume."""
+    opened_with = settings.current
+    async with gateway.door(caller, permit.access(opened_with)) as door:
+
+        async def follow(changed: Settings) -> None:
+            await door.amend(permit.access(changed))
+
+        with settings.listening(follow):
+            if settings.current is not opened_with:
+                await follow(settings.current)
+            yield door.volume

@@ -1,0 +1,1 @@
+"""`fishbowl run`: any command in a sandbox, behind the same gateway, cap and audit log as `up`."""

@@ -1,0 +1,84 @@
+"""Running one command to its end, its time limit or its budget."""
+
+import asyncio
+import os
+import sqlite3
+import stat
+from dataclasses import replace
+
+from fishbowl_orchestrator.access import Permit, governed_door
+from fishbowl_orchestrator.approvals import Asker
+from fishbowl_orchestrator.clock import time_limit
+from fishbowl_orchestrator.command.cashier import Cashier
+from fishbowl_orchestrator.command.job import Job, prepare
+from fishbowl_orchestrator.command.terminal import join, on_terminal
+from fishbowl_orchestrator.errors import Exit
+from fishbowl_orchestrator.events import Notice
+from fishbowl_orchestrator.gateway.gateway import open_gateway
+from fishbowl_orchestrator.mounts.plan import Plan
+from fishbowl_orchestrator.rig import Rig
+from fishbowl_orchestrator.sandbox.container import KILLED, Container
+from fishbowl_orchestrator.sandbox.daemon import NOBODY
+from fishbowl_orchestrator.tasks import supervised
+from fishbowl_proxy.protocol import Caller
+
+TIMED_OUT = 124
+# Time for a command to print the refusal that it got, before it is stopped.
+GRACE_SECONDS = 1
+
+
+async def run_command(rig: Rig, db: sqlite3.Connection, job: Job) -> int:
+    permit, cashier, terminal = Permit(rig.project, job.allow, job.ask), Cashier(rig.till), on_terminal()
+    permit.access(rig.settings.initial)
+    spec, plan = prepare(job, rig)
+    _tell_about(plan, rig)
+    asker = Asker(db, rig.run, rig.report, rig.settings.initial.network.ask_timeout)
+    env = {"TERM": os.environ.get("TERM", "xterm")} if terminal else {}
+    try:
+        async with rig.engine() as engine:
+            await engine.prepare(spec.image, spec.runtime)
+            async with (
+                open_gateway(engine, rig.run, rig.route, cashier, doors=1, ask=asker) as gateway,
+                governed_door(gateway, Caller(job.name, "run"), permit, rig.settings) as door,
+            ):
+                spec = replace(spec, door=door, env={**env, **spec.env, **permit.placeholders})
+                async with engine.create(spec, job.argv, tty=terminal) as container, supervised(plan.watch()):
+                    return await _see_out(container, cashier, rig, terminal)
+    finally:
+        for path in plan.disarm():
+            rig.report(Notice(f"The sandbox made a file that git would have obeyed. It is now {path}.", warning=True))
+
+
+async def _see_out(container: Container, cashier: Cashier, rig: Rig, terminal: bool) -> int:
+    async def stop_at_the_cap() -> None:
+        # Some agents retry a refusal for ever.
+        await cashier.out_of_money.wait()
+        await asyncio.sleep(GRACE_SECONDS)
+        await container.signal()
+
+    timeout = rig.settings.initial.sandbox.timeout
+    try:
+        async with time_limit(timeout), supervised(stop_at_the_cap()):
+            code = await join(container, terminal=terminal)
+    except TimeoutError:
+        rig.report(Notice(f"Stopped at the time limit of {timeout:g} s (sandbox.timeout, or --timeout).", warning=True))
+        return TIMED_OUT
+    if cashier.out_of_money.is_set():
+        rig.report(Notice(f"Stopped at the budget: {cashier.shortfall}", warning=True))
+        return Exit.BUDGET
+    if code == KILLED and (await container.state())["OOMKilled"]:
+        rig.report(Notice("The command was killed at its memory limit (sandbox.memory).", warning=True))
+    return code
+
+
+def _tell_about(plan: Plan, rig: Rig) -> None:
+    for hazard in plan.covered:
+        rig.report(Notice(f"{'Hidden' if hazard.hide else 'Read-only'}: {hazard.path} ({hazard.why})"))
+    for mount in plan.mounts.values() if os.getuid() == 0 else ():
+        found, needed = mount.source.stat(), stat.S_IWOTH if mount.writable else stat.S_IROTH
+        if found.st_uid != NOBODY and not found.st_mode & needed:
+            verb = "write" if mount.writable else "read"
+            rig.report(
+                Notice(f"You are root, so the sandbox is user {NOBODY}, who cannot {verb} {mount.source}.", True)
+            )
+            return

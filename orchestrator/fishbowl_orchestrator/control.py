@@ -1,0 +1,54 @@
+"""Asking after a project's run, and stopping it, from another process."""
+
+import os
+import signal
+import time
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from fishbowl_orchestrator.events import Paused
+from fishbowl_orchestrator.fuel.pauses import current_pause
+from fishbowl_orchestrator.fuel.spending import Spend, Spending
+from fishbowl_orchestrator.runs import LiveRun, live_runs
+from fishbowl_orchestrator.store.database import connect
+from fishbowl_orchestrator.store.history import History
+
+PATIENCE_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Status:
+    live: LiveRun | None
+    pause: tuple[Paused, float] | None
+    generation: int
+    outcomes: dict[str, int]
+    spend: Spend
+    demo: bool
+
+    @property
+    def state(self) -> str:
+        return "paused" if self.pause else "running" if self.live else "idle"
+
+
+def status(state: Path) -> Status:
+    live = next(iter(live_runs(state, "up") or live_runs(state)), None)
+    with closing(connect(state)) as db:
+        history, spending = History(db), Spending(db)
+        pause = current_pause(db, live.run.id) if live else None
+        demo = spending.demo or history.has_demo()
+        return Status(live, pause, history.counter(), history.outcomes(), spending.total(), demo)
+
+
+def stop_runs(state: Path) -> list[LiveRun]:
+    """Asks each to stop, and kills one that does not. A lock that is still held proves that its pid is still its own."""
+    runs = live_runs(state)
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        for live in runs:
+            with suppress(ProcessLookupError):
+                if live.run.is_alive():
+                    os.kill(live.pid, number)
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while any(live.run.is_alive() for live in runs) and time.monotonic() < deadline:
+            time.sleep(0.05)
+    return runs

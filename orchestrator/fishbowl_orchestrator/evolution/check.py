@@ -1,0 +1,43 @@
+"""Check: the child parses, its tools start and its tests pass, in a fresh sandbox with no way out."""
+
+from dataclasses import dataclass
+
+from fishbowl_orchestrator.errors import UsageError
+from fishbowl_orchestrator.evolution.steps import Checked
+from fishbowl_orchestrator.genome.archive import pack
+from fishbowl_orchestrator.genome.genome import Genome
+from fishbowl_orchestrator.mounts.source import source_mounts
+from fishbowl_orchestrator.rig import Rig
+from fishbowl_orchestrator.sandbox.interface import DATA, Sandboxes, SandboxFault
+from fishbowl_orchestrator.sandbox.kit import kit_command
+from fishbowl_orchestrator.text import clip
+
+LONGEST_ERROR = 12_000
+
+
+@dataclass(frozen=True)
+class Checker:
+    rig: Rig
+    sandboxes: Sandboxes
+
+    async def check(self, genome: Genome) -> Checked:
+        settings = self.rig.settings
+        limits = settings.initial.evolution
+        spec = source_mounts(self.rig.spec("check"), self.rig.project, settings.current)
+        async with self.sandboxes.open(spec) as sandbox:
+            try:
+                await sandbox.put(DATA, pack(genome))
+            except SandboxFault as error:
+                return Checked(f"The genome does not fit in a sandbox: {error}.")
+            done = await sandbox.run(kit_command("check", str(limits.command_timeout)), timeout=limits.check_timeout)
+        if done.limit:
+            return Checked(f"The check was stopped at its {done.limit} limit.")
+        error = clip(done.stderr.decode(errors="replace").strip(), LONGEST_ERROR)
+        return Checked(error or f"The check ended with exit code {done.exit_code}." if done.exit_code else None)
+
+    async def require_python(self) -> None:
+        """Without it every child would fail its check, at the user's expense."""
+        if image := self.rig.settings.initial.sandbox.image:
+            async with self.sandboxes.open(self.rig.spec("check")) as sandbox:
+                if (await sandbox.run(["sh", "-c", "python3 -V"], timeout=60)).exit_code:
+                    raise UsageError(f"sandbox.image: {image} lacks sh or python3, which the genome's tools need.")

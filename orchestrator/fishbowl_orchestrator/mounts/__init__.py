@@ -1,0 +1,1 @@
+"""Showing a sandbox some of the user's files, without showing it a way out."""

@@ -1,0 +1,110 @@
+"""What, in a folder, a sandbox must not see or must not change."""
+
+import os
+import stat
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from fishbowl_orchestrator.errors import UsageError
+from fishbowl_orchestrator.project import SETTINGS_NAME, STATE_NAME, Project, user_state
+from fishbowl_orchestrator.settings.schema import Settings
+from fishbowl_orchestrator.settings.variables import dotenv
+from fishbowl_orchestrator.trust import trusted_folders
+
+MOST_ENTRIES = 500_000
+SEARCHED_BYTES = 16 * 2**20
+# A shorter value is a stand-in for a local server, and would be found everywhere.
+SHORTEST_SEARCHED = 6
+GIT_RUNS = ("hooks", "config", "config.worktree", "commondir")
+OWN_PACKAGES = ("fishbowl", "fishbowl_orchestrator", "fishbowl_proxy", "fishbowl_agent", "fishbowl_images")
+
+
+@dataclass(frozen=True)
+class Hazard:
+    path: Path
+    why: str
+    # Otherwise it may be read, but not changed.
+    hide: bool
+
+
+@dataclass(frozen=True)
+class Hazards:
+    # By value, with the name of the variable that holds it.
+    secrets: Mapping[bytes, str]
+    names: frozenset[str]
+    places: Mapping[Path, Hazard]
+
+    @classmethod
+    def of(cls, project: Project, settings: Settings) -> Self:
+        names = frozenset(filter(None, (settings.provider.key_variable, *settings.secrets)))
+        found = {given.get(name, "").strip(): name for given in (os.environ, dotenv(project)) for name in names}
+        secrets = {os.fsencode(value): name for value, name in found.items() if len(value) >= SHORTEST_SEARCHED}
+        return cls(secrets, names, {hazard.path: hazard for hazard in _places()})
+
+    def secret_in(self, data: bytes) -> str | None:
+        return next((name for value, name in self.secrets.items() if value in data), None)
+
+    def at(self, path: Path, found: os.stat_result) -> Hazard | None:
+        if stat.S_ISSOCK(found.st_mode) or stat.S_ISFIFO(found.st_mode):
+            return Hazard(path, "a socket or a pipe leads out of the sandbox, even through a read-only mount", True)
+        if stat.S_ISCHR(found.st_mode) or stat.S_ISBLK(found.st_mode):
+            return Hazard(path, "it is a device", True)
+        if stat.S_ISREG(found.st_mode) and (name := self._secret_in_file(path, found.st_size)):
+            return Hazard(path, f"it holds {name}", True)
+        if path.name == STATE_NAME:
+            return Hazard(path, "it is fishbowl's state", True)
+        if stat.S_ISDIR(found.st_mode) and not os.access(path, os.R_OK):
+            return Hazard(path, "it cannot be searched", True)
+        in_git = path.name in GIT_RUNS and ".git" in path.parts and (path.parent / "HEAD").exists()
+        if in_git or (path.name == ".git" and not stat.S_ISDIR(found.st_mode)):
+            return Hazard(path, "git on this machine runs what it names", False)
+        return self.places.get(path)
+
+    def below(self, source: Path) -> Iterator[Hazard]:
+        """Follows no link and enters no other filesystem, as the mount does not."""
+        device, seen = source.stat().st_dev, 0
+        folders = [source] if source.is_dir() else []
+        while folders:
+            for path in folders.pop().iterdir():
+                if (seen := seen + 1) > MOST_ENTRIES:
+                    raise UsageError(f"{source} holds over {MOST_ENTRIES:,} files to check. Mount a part of it.")
+                with suppress(FileNotFoundError):
+                    found = path.lstat()
+                    if hazard := self.at(path, found):
+                        yield hazard
+                    is_folder = stat.S_ISDIR(found.st_mode) and not (found.st_dev != device and _is_mounted(path))
+                    if is_folder and not (hazard and hazard.hide):
+                        folders.append(path)
+
+    def _secret_in_file(self, path: Path, size: int) -> str | None:
+        if size > SEARCHED_BYTES or not (self.secrets or path.name == ".env"):
+            return None
+        with suppress(PermissionError):
+            data = path.read_bytes()
+            # An untrusted folder's .env is not used, but the key in it is still the user's.
+            named = (name for name in self.names if path.name == ".env" and name.encode() in data)
+            return self.secret_in(data) or next(named, None)
+        return None
+
+
+def _is_mounted(folder: Path) -> bool:
+    """A btrfs subvolume has a device of its own too, but is part of the mount."""
+    with suppress(OSError):
+        points = (line.split()[4] for line in Path("/proc/self/mountinfo").read_text(errors="replace").splitlines())
+        return str(folder) in points
+    return False
+
+
+def _places() -> Iterator[Hazard]:
+    yield Hazard(user_state().resolve(), "it is fishbowl's state", True)
+    profiles = Path(os.environ.get("ANTHROPIC_CONFIG_DIR") or Path.home() / ".config/anthropic")
+    yield Hazard(profiles.resolve(), "it holds your OAuth profiles", True)
+    for folder in trusted_folders():
+        yield Hazard(folder / "evaluator", "candidates must not see the evaluator", True)
+        yield from (Hazard(folder / name, "fishbowl trusts it", False) for name in (SETTINGS_NAME, ".env"))
+    own = [module.__path__[0] for name in OWN_PACKAGES if (module := sys.modules.get(name))]
+    yield from (Hazard(Path(path).resolve(), "fishbowl runs it", False) for path in (sys.prefix, *own))

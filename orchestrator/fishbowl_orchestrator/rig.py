@@ -1,0 +1,77 @@
+"""What every command that runs a sandbox sets up first."""
+
+import os
+import sqlite3
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass
+
+from fishbowl_orchestrator.events import Notice, Report
+from fishbowl_orchestrator.fuel.credentials import Credential, Fixed, find_credential, key_token
+from fishbowl_orchestrator.fuel.ledger import Ledger
+from fishbowl_orchestrator.fuel.till import Till
+from fishbowl_orchestrator.gateway.route import Route
+from fishbowl_orchestrator.project import Project
+from fishbowl_orchestrator.runs import Run
+from fishbowl_orchestrator.sandbox.engine import Engine, open_engine
+from fishbowl_orchestrator.sandbox.interface import Limits, Spec
+from fishbowl_orchestrator.settings.live import LiveSettings
+from fishbowl_orchestrator.settings.schema import Settings
+from fishbowl_orchestrator.tasks import supervised
+from fishbowl_proxy.protocol import Provider
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where model calls go, and with what."""
+
+    provider: Provider
+    credential: Credential
+    demo: bool = False
+
+    @classmethod
+    def configured(cls, project: Project, settings: Settings) -> "Source":
+        chosen = settings.provider
+        return cls(Provider(chosen.dialect, chosen.url), find_credential(project, chosen))
+
+    @classmethod
+    def demo_at(cls, url: str, token: str) -> "Source":
+        return cls(Provider("anthropic", url), Fixed("the demo provider's token", key_token("anthropic", token)), True)
+
+
+@dataclass(frozen=True)
+class Rig:
+    run: Run
+    settings: LiveSettings
+    source: Source
+    route: Route
+    till: Till
+    report: Report
+
+    @property
+    def project(self) -> Project:
+        return self.settings.project
+
+    def spec(self, name: str) -> Spec:
+        sandbox = self.settings.initial.sandbox
+        limits = Limits(sandbox.memory, sandbox.cpus, sandbox.pids, sandbox.disk)
+        return Spec(name, limits, sandbox.image, sandbox.runtime)
+
+    @asynccontextmanager
+    async def engine(self) -> AsyncIterator[Engine]:
+        with closing(self.till.ledger):
+            async with (
+                open_engine(self.run, lambda text: self.report(Notice(text))) as engine,
+                supervised(self.settings.watch(self.run)),
+            ):
+                yield engine
+
+
+def make_rig(
+    run: Run, db: sqlite3.Connection, settings: LiveSettings, source: Source, report: Report, cap: int | None = None
+) -> Rig:
+    """Touches neither Docker nor the provider."""
+    ca_file = settings.initial.network.ca_file
+    ca_path = settings.project.folder / os.path.expanduser(ca_file) if ca_file else None  # noqa: PTH111
+    till = Till(Ledger(db, run, demo=source.demo), source.credential, source.provider, settings, report, cap)
+    return Rig(run, settings, source, Route.from_this_machine(source.provider, ca_path), till, report)
