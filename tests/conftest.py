@@ -3,6 +3,9 @@ import os
 import pytest
 from hypothesis import settings
 
+from support.cli import Folder
+from support.provider import serve_provider
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
 
@@ -31,3 +34,30 @@ def home(no_real_credentials, tmp_path_factory, monkeypatch):
 @pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture
+def provider():
+    with serve_provider() as provider:
+        yield provider
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """An empty folder, with a name that breaks careless quoting."""
+    folder = Folder(tmp_path / "my bówl")
+    yield folder
+    folder.stop()
+
+
+@pytest.fixture
+def project(folder, provider):
+    return folder.init(provider)
+
+
+def pytest_collection_modifyitems(items):
+    """The slow tests go first, so that no worker is left alone with one at the end."""
+    for item in items:
+        if item.path.parent.name in ("engine", "e2e"):
+            item.add_marker(pytest.mark.engine)
+    items.sort(key=lambda item: item.path.parent.name != "e2e")

@@ -42,7 +42,7 @@ class Edit:
 
 def remember(shown: Shown) -> Edit:
     names = ", ".join(sorted(function.name for function in shown.functions())) or "no functions"
-    note = f"- Generation {shown.generation}: {shown.path} has {len(shown.source.splitlines())} lines, and defines {names}."
+    note = f"- Generation {shown.generation}: {shown.path} defines {names}."
     return Edit([_append("memory.md", note)], f"Note in memory what {shown.path} holds")
 
 

@@ -87,7 +87,7 @@ def _input_usage(request: Json) -> Json:
 
 def events(reply: Json) -> Iterator[bytes]:
     usage = reply["usage"]
-    opening = reply | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
+    opening: Json = reply | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
     yield event("message_start", message=opening)
     yield event("ping")
     for index, block in enumerate(reply["content"]):

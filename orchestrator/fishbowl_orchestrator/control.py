@@ -41,7 +41,7 @@ def status(state: Path) -> Status:
 
 
 def stop_runs(state: Path) -> list[LiveRun]:
-    """Asks each to stop, and kills one that does not. A lock that is still held proves that its pid is still its own."""
+    """Asks each to stop, and kills one that does not. While its lock is held, its pid is still its own."""
     runs = live_runs(state)
     for number in (signal.SIGTERM, signal.SIGKILL):
         for live in runs:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from os.path import commonprefix
+from posixpath import commonpath, dirname
 from typing import Self
 
 from fishbowl_orchestrator.audit.traffic import Line
@@ -55,7 +55,7 @@ class Judge:
                     groups[request.method, f"{request.scheme}://{place}"].append(normal_path(request.target))
         rules: Counter[str] = Counter()
         for (method, origin), paths in sorted(groups.items()):
-            folder = commonprefix(paths).rpartition("/")[0] + "/*"
+            folder = commonpath([dirname(path) for path in paths]).rstrip("/") + "/*"
             few = len(set(paths)) <= LISTED_PATHS
             rules.update(f"{method} {origin}{path if few else folder}" for path in paths)
         return rules

@@ -54,7 +54,7 @@ async def work(task: Task) -> Finished | GaveUp:
             return Finished(reply.text)
         if reply.text.strip():
             emit(Said(reply.text))
-        results = []
+        results: list[ToolResult] = []
         for call in reply.calls:
             action, result = _perform(call, task.command_timeout)
             if isinstance(action, actions.Finish) and all(earlier.ok for earlier in results):

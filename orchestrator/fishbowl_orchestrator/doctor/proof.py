@@ -1,4 +1,4 @@
-"""Each promise, tried on this engine. The secret, the ledger and the log are throwaways; the guards are the real ones."""
+"""Each promise, tried on this engine. The guards are the real ones, around a throwaway secret, ledger and log."""
 
 import asyncio
 import json

@@ -32,8 +32,8 @@ class Checker:
             done = await sandbox.run(kit_command("check", str(limits.command_timeout)), timeout=limits.check_timeout)
         if done.limit:
             return Checked(f"The check was stopped at its {done.limit} limit.")
-        error = clip(done.stderr.decode(errors="replace").strip(), LONGEST_ERROR)
-        return Checked(error or f"The check ended with exit code {done.exit_code}." if done.exit_code else None)
+        said = clip(done.stderr.decode(errors="replace").strip(), LONGEST_ERROR)
+        return Checked(said or f"The check ended with exit code {done.exit_code}." if done.exit_code else None)
 
     async def require_python(self) -> None:
         """Without it every child would fail its check, at the user's expense."""

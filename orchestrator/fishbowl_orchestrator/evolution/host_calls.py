@@ -37,7 +37,7 @@ class HostCalls:
     async def ask(
         self, caller: Caller, model: str, system: str, question: str, max_tokens: int, schema: dict[str, Any]
     ) -> Reply:
-        """Waits out any pause. A reply that the total or daily cap cut short is asked for again once it can be whole."""
+        """Waits out any pause. A reply that the total or daily cap cut short is asked for again."""
         with self._fuel.tab(caller) as tab:
             while True:
                 chat = self._chat(caller, model, system, max_tokens, schema)

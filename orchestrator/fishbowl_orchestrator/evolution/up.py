@@ -1,8 +1,10 @@
 """`up`: everything that can be wrong is found before anything is paid for, and then the loop runs."""
 
+import asyncio
 from contextlib import closing
 from statistics import fmean
 
+from fishbowl_agent.models import load
 from fishbowl_orchestrator.access import Permit
 from fishbowl_orchestrator.errors import CredentialError, UsageError
 from fishbowl_orchestrator.events import Started
@@ -33,7 +35,10 @@ async def up(rig: Rig, store: Store, generations: int | None, *, wait: bool) -> 
             await engine.prepare(sandbox.image, sandbox.runtime)
             checker = Checker(rig, engine)
             await checker.require_python()
+            # The SDK is imported while the gateway starts.
+            sdk = asyncio.create_task(asyncio.to_thread(load, rig.source.provider.dialect))
             async with open_gateway(engine, rig.run, rig.route, fuel, doors=1) as gateway:
+                await sdk
                 calls = HostCalls(gateway, fuel)
                 stages = Stages(AgentProposer(rig, engine, gateway, fuel), checker, Panel(calls, models.verifier))
                 rig.report(Started(_forecast(rig, store)))

@@ -91,7 +91,7 @@ class Fuel:
             # Raised here, it would end the control channel before the other calls were settled.
             if not self._stop.done():
                 self._stop.set_exception(stop)
-            return await asyncio.get_running_loop().create_future()
+            return await asyncio.Future[Refusal]()
 
     def settle(self, bill: Settle) -> None:
         sale = self.till.settle(bill)

@@ -64,7 +64,7 @@ class Profile:
                 self._refresh_if_due(file)
         except anthropic.WorkloadIdentityError as error:
             status = getattr(error, "status_code", None)
-            passing = isinstance(error, anthropic.TokenConnectionError) or status == 429 or (status or 0) >= 500
+            passing = isinstance(error, anthropic.APIConnectionError) or status == 429 or (status or 0) >= 500
             raise NoToken(f"{self.origin} was not refreshed: {error}", "unavailable" if passing else "auth") from None
         except (anthropic.AnthropicError, OSError) as error:
             raise NoToken(f"{self.origin} cannot be used: {error}") from None

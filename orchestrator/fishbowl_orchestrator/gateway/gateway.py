@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
@@ -79,13 +79,11 @@ async def open_gateway(
     started = await engine.start_gateway(doors=doors, audit=audit)
     link = Link(started.process)
     gateway = Gateway(link, started.container, started.doors)
-    async with supervised(_attend(link, attendant, ask)):
-        await gateway.order(
-            lambda number: protocol.Start(
-                number, run.id, route.provider, route.extra_ca, route.proxy, route.no_proxy, started.host_alias
-            )
-        )
-        yield gateway
+    way_out = route.provider, route.extra_ca, route.proxy, route.no_proxy, started.host_alias
+    with closing(started.process):
+        async with supervised(_attend(link, attendant, ask)):
+            await gateway.order(lambda number: protocol.Start(number, run.id, *way_out))
+            yield gateway
 
 
 async def _attend(link: Link, attendant: Attendant, ask: Ask) -> None:

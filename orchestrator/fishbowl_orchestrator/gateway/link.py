@@ -32,7 +32,7 @@ class Link:
         if self._lost:
             raise self._lost
         number = next(self._ids)
-        answer = self._waiting[number] = asyncio.get_running_loop().create_future()
+        answer = self._waiting[number] = asyncio.Future[Done | HostReply]()
         try:
             await self.send(order(number))
             return await answer

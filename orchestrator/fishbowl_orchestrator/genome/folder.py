@@ -51,7 +51,9 @@ def rewrite(folder: Path, old: Genome, new: Genome) -> bool:
 
 def _prepare(path: Path, file: File) -> None:
     path.unlink(missing_ok=True)
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if file.executable else 0o666), "wb") as stream:
+    with os.fdopen(
+        os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if file.executable else 0o666), "wb"
+    ) as stream:
         stream.write(file.content)
         stream.flush()
         os.fsync(stream.fileno())
@@ -62,7 +64,7 @@ def _read(entry: Path, path: str) -> File | None:
         mode = entry.lstat().st_mode
         if not stat.S_ISREG(mode):
             raise BadGenome(f"{path!r} is {'a link' if stat.S_ISLNK(mode) else 'not a regular file'}")
-        with open(os.open(entry, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as stream:
+        with os.fdopen(os.open(entry, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as stream:
             return File(stream.read(FILE_BYTES + 1), bool(mode & stat.S_IXUSR))
     except FileNotFoundError:
         return None

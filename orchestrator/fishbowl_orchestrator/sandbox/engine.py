@@ -16,11 +16,11 @@ from fishbowl_orchestrator.sandbox.confinement import environment, hardened, hos
 from fishbowl_orchestrator.sandbox.container import Container
 from fishbowl_orchestrator.sandbox.daemon import Daemon
 from fishbowl_orchestrator.sandbox.images import Images
-from fishbowl_orchestrator.sandbox.interface import DOOR, Limits, Process, Spec
+from fishbowl_orchestrator.sandbox.interface import DOOR, Limits, Spec
 from fishbowl_orchestrator.sandbox.kit import kit_command
 from fishbowl_orchestrator.sandbox.labels import labels, remove_container, remove_dead_runs, remove_run
 from fishbowl_orchestrator.sandbox.reaper import reaper
-from fishbowl_orchestrator.sandbox.streams import GATEWAY_LINE
+from fishbowl_orchestrator.sandbox.streams import GATEWAY_LINE, Attached
 from fishbowl_proxy.protocol import AUDIT, DOORS, RELAY_PORT, SOCKET_NAME
 
 GATEWAY_LIMITS = Limits(memory=2 * 2**30, pids=128)
@@ -29,7 +29,7 @@ DESKTOP_HOST = "host.docker.internal"
 
 @dataclass(frozen=True)
 class GatewayContainer:
-    process: Process
+    process: Attached
     container: Container
     doors: Sequence[str]
     host_alias: str | None

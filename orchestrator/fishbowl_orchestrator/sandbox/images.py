@@ -99,7 +99,8 @@ class Images:
 
     def _choose(self, base: str) -> None:
         with self._daemon.faults():
-            self._api.tag(base, *BASE.split(":"))
+            repository, tag = BASE.split(":")
+            self._api.tag(base, repository, tag)
 
     def _require(self, image: str) -> str:
         if found := self._id(image):
@@ -117,7 +118,7 @@ class Images:
     def _id(self, image: str) -> str | None:
         with self._daemon.faults():
             try:
-                return str(self._api.inspect_image(image)["Id"])
+                return str(self._api.inspect_image(image)["Id"])  # type: ignore[no-untyped-call]
             except ImageNotFound:
                 return None
 

@@ -37,7 +37,7 @@ def add_rule(project: Project, side: Literal["allow", "deny"], rule: str) -> boo
 def _overwrite(project: Project, text: str) -> None:
     """In place, because replacing the file would lift its read-only cover in a running sandbox."""
     try:
-        with open(os.open(project.settings_file, os.O_RDWR | os.O_CREAT, 0o644), "r+b") as file:
+        with os.fdopen(os.open(project.settings_file, os.O_RDWR | os.O_CREAT, 0o644), "r+b") as file:
             data = (text.replace("\n", "\r\n") if b"\r\n" in (old := file.read()) else text).encode()
             # The file grows first, so a full disk fails before any of it is overwritten.
             file.write(b" " * (len(data) - len(old)))

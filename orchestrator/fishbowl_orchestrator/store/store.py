@@ -59,7 +59,7 @@ class Store:
         return entry
 
     def unfinished(self) -> Attempt | None:
-        """The attempt that has steps paid for and no outcome. Finish it before `sync`, which would drop it for an edit."""
+        """The attempt with steps paid for and no outcome. Finish it before `sync`, which drops it for an edit."""
         query = "SELECT id, generation, parent FROM attempts WHERE NOT closed AND id IN (SELECT attempt FROM steps)"
         row = self.db.execute(query).fetchone()
         return Attempt(*row) if row else None

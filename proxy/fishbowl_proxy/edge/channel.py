@@ -41,7 +41,7 @@ class Channel:
 
     async def ask(self, question: Callable[[int], FromGateway]) -> Answer:
         number = next(self._ids)
-        answer = self._waiting[number] = asyncio.get_running_loop().create_future()
+        answer = self._waiting[number] = asyncio.Future[Answer]()
         self.send(question(number))
         try:
             return await answer

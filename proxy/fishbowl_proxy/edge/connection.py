@@ -134,7 +134,8 @@ class Connection(server.LiveConnectionHandler):
     async def _on_requestheaders(self, flow: HTTPFlow) -> None:
         flow.response = page(500, f"fishbowl denied the request: {FAULT}.")
         sent = flow.request
-        request = Request(sent.method, "https" if sent.scheme == "https" else "http", sent.host, sent.port, sent.path)
+        place = self._tunnel if self._tunnel.host else sent
+        request = Request(sent.method, "https" if sent.scheme == "https" else "http", place.host, place.port, sent.path)
         self._exchange = flow.metadata[layers.EXCHANGE] = Exchange(self, flow, request)
         try:
             request = _agreed(flow, request)

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from typing import Any
 
 from mitmproxy.http import Response
@@ -22,7 +22,7 @@ REQUEST_LINE = re.compile(rb"[A-Za-z-]{1,20}( |\Z)")
 EXCHANGE = "exchange"
 APOLOGY = "apology"
 
-Steps = layer.CommandGenerator[Any]
+Steps = Generator[Any, Any, Any]
 Refuse = Callable[[int, str], Response]
 
 

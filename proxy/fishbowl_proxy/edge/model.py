@@ -103,7 +103,7 @@ class ModelCall(Exchange):
         self._meter.feed(body)
         bill = self._settle(self._meter.settle())
         failure = bill.failure
-        self.end(response.status_code, failure and failure.message, bill)
+        self.end(response.status_code, None, bill)
         response.headers.pop("transfer-encoding", None)
         response.content = body
         if failure and failure.reason == "auth" and self._renewable and self.door.resends:
@@ -131,7 +131,7 @@ class ModelCall(Exchange):
             bill = self._settle(self._meter.broken("a fault of the gateway", sent=self.reached_server, by_client=True))
         self.door.memory -= self._weight
         self._weight = 0
-        super().end(status, error, bill)
+        super().end(status, bill.failure.message if bill and bill.failure else error, bill)
 
     def _vet(self) -> Call:
         if self._route is None:
@@ -171,7 +171,7 @@ class ModelCall(Exchange):
         meter.feed(data)
         if not chunk:
             bill = self._settle(meter.settle())
-            self.end(200, bill.failure and bill.failure.message, bill)
+            self.end(200, None, bill)
             if bill.failure and not meter.reported_error:
                 # A stream that just stops raises nothing in the SDKs.
                 error = self._dialect.error(502, "provider_unavailable", bill.failure.message)

@@ -1,19 +1,32 @@
 """Talking to a model through the gateway, in either dialect. The agent uses this, and so do the host's verifiers."""
 
 import asyncio
+import gc
+from collections.abc import Callable
+from functools import cache
 
 from fishbowl_agent.models.chat import Chat, Interrupted, Reply, Setup
 
 
 def connect(dialect: str, setup: Setup) -> Chat:
-    # Each SDK takes over a second to import.
-    if dialect == "openai":
-        from fishbowl_agent.models.openai import OpenAIChat
+    return load(dialect)(setup)
 
-        return OpenAIChat(setup)
-    from fishbowl_agent.models.anthropic import AnthropicChat
 
-    return AnthropicChat(setup)
+@cache
+def load(dialect: str) -> Callable[[Setup], Chat]:
+    """An SDK takes seconds to import, a third of them spent looking for garbage among its classes."""
+    gc.disable()
+    try:
+        if dialect == "openai":
+            from fishbowl_agent.models.openai import OpenAIChat
+
+            return OpenAIChat
+        from fishbowl_agent.models.anthropic import AnthropicChat
+
+        return AnthropicChat
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 async def patient_reply(chat: Chat) -> Reply:

@@ -1,0 +1,31 @@
+import pytest
+
+from support.gateway import open_bench
+from support.provider import serve_provider
+
+
+@pytest.fixture(scope="module")
+def upstream():
+    with serve_provider() as provider:
+        yield provider
+
+
+@pytest.fixture(scope="module")
+async def bench(tmp_path_factory, upstream):
+    async with open_bench(tmp_path_factory.mktemp("state"), upstream.url, doors=3) as bench:
+        yield bench
+
+
+@pytest.fixture(scope="module")
+async def shared_client(bench):
+    async with bench.sandbox() as client:
+        yield client
+
+
+@pytest.fixture
+async def client(shared_client, upstream):
+    """A sandbox with no rules, in front of a provider that is well."""
+    await shared_client.allow()
+    upstream.intercept = lambda *_: None
+    upstream.server.seen.clear()
+    return shared_client

@@ -1,0 +1,106 @@
+"""Model calls, from a real sandbox through real mitmproxy."""
+
+import json
+import threading
+
+import pytest
+
+from fishbowl.demo import messages
+from fishbowl_proxy.protocol import FAILURE_HEADER, PLACEHOLDER_KEY
+from support.cli import eventually
+from support.provider import FAULTS, KEY, error
+
+pytestmark = pytest.mark.anyio
+WHOLE = "response = call(**{}); out([response.status, response.read().decode(), dict(response.getheaders())])"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_the_key_is_swapped_in_its_header_alone_and_the_call_is_billed(client, upstream, stream):
+    headers = {"authorization": "Bearer mine", "origin": "http://x", "anthropic_version": "2023-06-01"}
+    status, text, returned = await client(
+        WHOLE.format({"stream": stream, "system": PLACEHOLDER_KEY, "headers": headers})
+    )
+    sent = upstream.server.seen[0]
+    assert (status, "not a model" in text, "anthropic-organization-id" in returned) == (200, True, False)
+    assert (sent.headers["x-api-key"], sent.headers["authorization"], sent.headers["origin"]) == (KEY, None, None)
+    assert json.loads(sent.body)["system"] == PLACEHOLDER_KEY
+    bill = client.bench.attendant.bills[-1]
+    assert (bill.cost, bill.estimated, bill.answered) == (upstream.calls[-1].cost, False, True)
+    assert (client.last.request.model, client.last.result.cost) == ("claude-opus-5-6", bill.cost)
+
+
+async def test_the_key_is_nowhere_in_reach(client, upstream):
+    upstream.intercept = lambda *_: error(401, "authentication_error", f"bad key {KEY}")
+    assert f"bad key {PLACEHOLDER_KEY}" in (await client(WHOLE.format({})))[1]
+    search = (
+        "cat /proc/*/environ /proc/*/cmdline /run/fishbowl/*; env; ls /run/fishbowl; grep -rh sk-made /tmp /work /etc"
+    )
+    inside = (await client.sandbox.run(["sh", "-c", search], timeout=100)).stdout.decode()
+    api = client.bench.engine.daemon.api
+    outside = str([api.inspect_container(c.name) for c in (client.sandbox, client.bench.gateway.container)]).encode()
+    outside += b"".join(path.read_bytes() for path in client.bench.run.state.rglob("*") if path.is_file())
+    assert PLACEHOLDER_KEY in inside
+    assert KEY not in inside
+    assert "PRIVATE KEY" not in inside
+    assert KEY.encode() not in outside
+
+
+@pytest.mark.parametrize(
+    ("fields", "code"),
+    [
+        ({"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, "tool_not_allowed"),
+        ({"headers": {"anthropic_workspace_id": "other"}}, "header_not_allowed"),
+        ({"thread": {}}, "thread_unsupported_request"),
+    ],
+)
+async def test_a_refused_feature_gets_the_providers_own_error(client, upstream, fields, code):
+    status, text, headers = await client(WHOLE.format(fields))
+    assert (status, json.loads(text)["error"]["details"]["error_code"], headers["x-should-retry"]) == (
+        400,
+        code,
+        "false",
+    )
+    assert upstream.server.seen == []
+    assert client.last.denied
+
+
+async def test_other_routes_of_the_provider_stay_shut(client, upstream):
+    for url in ("http:///v1/files", "http:///v1/messages/batches", upstream.url + "/v1/files"):
+        assert (await client.fetch(url, "POST", "{}"))[0] == 403
+    assert upstream.server.seen == []
+    assert (await client.fetch(upstream.url + "/v1/models"))[0] == 200
+
+
+async def test_a_request_past_the_size_limit_is_refused(client, upstream):
+    assert await client("out(call(system='x' * 33 * 2**20).status)") == 413
+    assert await client("out(call(metadata=[[]] * 5_000_000).status)") == 413
+    assert upstream.server.seen == []
+
+
+@pytest.mark.parametrize("name", FAULTS)
+async def test_each_failure_is_classified_and_reaches_the_client_as_an_error(client, upstream, name):
+    reason, fault = FAULTS[name]
+    upstream.intercept = lambda *_: fault
+    seen = await client(f"""
+        response = call(stream=True)
+        try: out(response.getheader({FAILURE_HEADER!r}) or "event: error" in response.read().decode())
+        except http.client.IncompleteRead: out(True)
+    """)
+    bill = client.bench.attendant.bills[-1]
+    assert seen in (reason, True)
+    assert (bill.failure.reason, bill.answered) == (reason, False)
+    assert bill.estimated == (bill.cost > 0)
+
+
+async def test_events_stream_one_by_one_and_a_hang_up_is_charged_as_an_estimate(client, upstream):
+    gone = threading.Event()
+
+    def slowly():
+        yield messages.event("message_start", message={"usage": {"input_tokens": 10, "output_tokens": 1}})
+        gone.wait(100)
+
+    upstream.intercept = lambda *_: lambda handler: handler.stream(slowly())
+    assert await client("out(call(stream=True).readline().decode())") == "event: message_start\n"
+    result = eventually(lambda: client.last.result)
+    gone.set()
+    assert (result.cost, result.estimated) == (10 * 4000 + 100 * 20_000, True)
