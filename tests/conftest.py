@@ -14,13 +14,15 @@ PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def no_real_credentials():
+def no_real_credentials(tmp_path_factory):
     """Docker's own settings are kept, since they say where the engine is."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DOCKER_CONFIG", os.environ.get("DOCKER_CONFIG", os.path.expanduser("~/.docker")))  # noqa: PTH111
+        patch.setenv("UV_CACHE_DIR", os.environ.get("UV_CACHE_DIR", os.path.expanduser("~/.cache/uv")))  # noqa: PTH111
         for name in list(os.environ):
             if name.startswith(FOREIGN) or name.upper() in PROXIES:
                 patch.delenv(name)
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
         yield
 
 
@@ -55,9 +57,13 @@ def project(folder, provider):
     return folder.init(provider)
 
 
-def pytest_collection_modifyitems(items):
-    """The slow tests go first, so that no worker is left alone with one at the end."""
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="also run the tests that are too long or large for CI")
+
+
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if item.path.parent.name in ("engine", "e2e"):
             item.add_marker(pytest.mark.engine)
-    items.sort(key=lambda item: item.path.parent.name != "e2e")
+        if item.get_closest_marker("long") and not config.getoption("long"):
+            item.add_marker(pytest.mark.skip(reason="needs --long"))

@@ -17,6 +17,12 @@ from fishbowl_orchestrator.sandbox.daemon import Daemon
 from support.provider import KEY
 
 FISHBOWL = [str(Path(sys.executable).with_name("fishbowl"))]
+# The same, with the first waits between probes cut short.
+HASTY = [
+    sys.executable,
+    "-Pc",
+    "from fishbowl_orchestrator.fuel import backoff; backoff.FIRST = 0.02; import fishbowl.__main__",
+]
 # Only a bound on a test that hangs.
 PATIENCE = 240
 
@@ -64,11 +70,11 @@ class Folder:
     def json(self, *arguments, code=0):
         return [json.loads(line) for line in self(*arguments, "--json", code=code).stdout.splitlines()]
 
-    def start(self, *arguments, **options):
+    def start(self, *arguments, command=FISHBOWL, **options):
         log = self.path.parent / f"{self.path.name}-{len(self.started)}.log"
         with log.open("w") as file:
             options = {"stdin": subprocess.DEVNULL, "stdout": file, "stderr": file} | options
-            process = subprocess.Popen([*FISHBOWL, *map(str, arguments)], cwd=self.path, **options)
+            process = subprocess.Popen([*command, *map(str, arguments)], cwd=self.path, **options)
         process.said = log.read_text
         self.started.append(process)
         return process

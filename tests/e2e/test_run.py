@@ -1,0 +1,160 @@
+"""`fishbowl run`, as a stand-in for `docker run`."""
+
+import os
+import pty
+import select
+import signal
+import socket
+import subprocess
+import termios
+
+from support.cli import eventually, finish
+from support.gateway import PRELUDE
+from support.provider import KEY
+from support.servers import serve
+
+TOKEN = "made-up-github-token"
+
+
+def python(script):
+    return "--", "python3", "-uc", PRELUDE + script
+
+
+def test_streams_and_the_exit_code_pass_through_with_no_project_and_no_key(folder):
+    data = bytes(range(256)) * 4000
+    done = folder("run", "--env", "A=é", "--", "sh", "-c", "cat; echo $A >&2; exit 42", input=data, text=False, code=42)
+    assert (done.stdout, done.stderr.decode()) == (data, "é\nfishbowl: 0 requests, 0 denied, $0.00\n")
+    assert list(folder.path.iterdir()) == []
+
+
+def test_its_own_endings_have_their_own_codes(folder):
+    assert "time limit" in folder("run", "--timeout", "1s", "--", "sleep", 999, code=124).stderr
+    assert "No such file" in folder("run", "--", "no-such-program", code=127).stderr
+    assert "at character 13" in folder("run", "--allow", "example.com:http", "--", "true", code=125).stderr
+
+
+def test_a_signal_reaches_the_command_and_a_kill_leaves_nothing(project):
+    process = project.start("run", "--", "sh", "-c", "trap 'echo heard' TERM; echo ready; while :; do sleep 0.1; done")
+    eventually(lambda: "ready" in process.said())
+    process.terminate()
+    eventually(lambda: "heard" in process.said())
+    process.kill()
+    eventually(lambda: not project.leftovers())
+
+
+def test_a_terminal_and_its_resizes_pass_through(folder):
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(ours, (30, 100))
+    before, screen = termios.tcgetattr(theirs), bytearray()
+
+    def shows(text):
+        screen.extend(os.read(ours, 999) if select.select([ours], [], [], 0)[0] else b"")
+        return text in screen
+
+    script = "trap 'exit 9' INT; while :; do stty size; sleep 0.2; done"
+    process = folder.start("run", "--", "sh", "-c", script, stdin=theirs, stdout=theirs, stderr=theirs)
+    eventually(lambda: shows(b"30 100"))
+    termios.tcsetwinsize(ours, (40, 120))
+    process.send_signal(signal.SIGWINCH)
+    eventually(lambda: shows(b"40 120"))
+    os.write(ours, b"\x03")
+    finish(process, 9)
+    assert termios.tcgetattr(theirs) == before
+
+
+def test_a_mounted_repository_shows_no_way_out(project, monkeypatch):
+    subprocess.run(["git", "init", "-q"], cwd=project.path, check=True)
+    (project / "copy.txt").write_text(f"key = {KEY}")
+    monkeypatch.chdir(project.path)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind("agent.sock")
+        listener.listen()
+        subprocess.run(["chmod", "-R", "a+rwX", "."], check=True)
+        done = project(
+            *("run", "--mount", ".:/work/repo:rw"),
+            *python("""
+def works(action):
+    try: action()
+    except OSError: return False
+    return True
+writes = ["new.txt", "fishbowl.toml", ".env", "evaluator/x.py", ".git/config", ".git/hooks/pre-commit", ".git/commondir"]
+out([[name for name in writes if works(lambda: open(name, "a"))],
+     [name for name in (".git", "fishbowl.toml", ".fishbowl") if works(lambda: os.rename(name, "moved"))],
+     works(lambda: socket.socket(socket.AF_UNIX).connect("agent.sock")),
+     open(".env").read() + open("copy.txt").read(), os.listdir(".fishbowl")])
+"""),
+        )
+    assert done.stdout == '[["new.txt", ".git/commondir"], [], false, "", []]\n'
+    assert "copy.txt (it holds ANTHROPIC_API_KEY)" in done.stderr
+    assert not (project / ".git/commondir").exists()
+    (project / "new.txt").unlink()
+
+
+def test_a_sandbox_is_stopped_when_a_hidden_file_is_replaced(project):
+    process = project.start("run", "--mount", ".", "--", "sh", "-c", "touch x; echo ready; sleep 999")
+    eventually(lambda: "ready" in process.said())
+    (project / "new").write_text("ANTHROPIC_API_KEY=another-made-up-key")
+    (project / "new").replace(project / ".env")
+    said = finish(process, 125)
+    assert "Read-only file system" in said
+    assert ".env was replaced" in said
+
+
+def test_rules_and_secrets_follow_the_settings_while_it_runs(project):
+    (project / ".env").write_text(f"GITHUB_TOKEN={TOKEN}\n")
+    with serve() as server:
+        project.configure(secrets={"GITHUB_TOKEN": {"hosts": [server.place]}})
+        script = "for url in sys.stdin: print('got', fetch(url.strip(), x_token=os.environ['GITHUB_TOKEN'])[0])"
+        process = project.start("run", "--name", "mine", *python(script), stdin=subprocess.PIPE, bufsize=0)
+
+        def status(path):
+            before = process.said().count("got ")
+            process.stdin.write(f"{server.url}{path}\n".encode())
+            return int(eventually(lambda: process.said().split("got ")[before + 1 :])[0][:3])
+
+        assert status("/a") == 403
+        assert project.json("policy", "suggest") == [{"rule": f"GET {server.url}/a", "requests": 1}]
+        project("policy", "allow", f"localhost.:{server.port}")
+        project("policy", "deny", f"{server.place}/b")
+        assert (status("/a"), status("/b")) == (200, 403)
+        good = (project / "fishbowl.toml").read_text()
+        (project / "fishbowl.toml").write_text("[network\n")
+        eventually(lambda: "The old settings stay in force" in process.said())
+        assert (status("/a"), status("/b")) == (200, 403)
+        process.stdin.close()
+        assert f"denied {server.place} (2): the deny rule" in finish(process)
+    (project / "fishbowl.toml").write_text(good)
+    assert server.seen[0].headers["x-token"] == TOKEN
+    assert {line["sandbox"] for line in project.json("audit")} == {"mine"}
+    assert (
+        project.json("audit", "--denied")[-1]["rule"]
+        == project.json("policy", "check", server.url + "/b", code=1)[0]["rule"]
+    )
+    assert [(c["path"], c["was"], c["decision"]) for c in project.json("policy", "replay", "fishbowl.toml")] == [
+        ("/a", "deny", "allow")
+    ]
+
+
+def test_with_ask_a_person_rules_on_each_unlisted_request(project):
+    with serve() as server:
+        script = f"out([fetch('{server.url}/%d' % n)[0] for n in range(4)])"
+        process = project.start("run", "--ask", *python(script))
+        for number, ruling in enumerate((["deny"], ["approve"], ["approve", "--always"])):
+            (held,) = eventually(lambda n=number: [h for h in project.json("approvals") if h["path"] == f"/{n}"])
+            assert (held["host"], held["port"]) == ("localhost", server.port)
+            project(*ruling, held["id"])
+        assert "[403, 200, 200, 200]" in finish(process)
+        project.configure(network={"ask_timeout": 0.2, "allow": []})
+        assert "nobody approved it" in project("run", "--ask", *python(f"out(fetch('{server.url}'))")).stdout
+    assert [seen.target for seen in server.seen] == ["/1", "/2", "/3"]
+
+
+def test_a_command_that_retries_for_ever_is_stopped_at_its_own_budget(project, provider):
+    forever = python("while True: call().read(); time.sleep(0.02)")
+    processes = {cap: project.start("run", "--budget", cap, "--name", f"cap-{cap}", *forever) for cap in (0.01, 0.03)}
+    for process in processes.values():
+        assert "--budget" in finish(process, 6)
+    lines = project.json("audit")
+    spent = {cap: sum(line["cost_usd"] or 0 for line in lines if line["sandbox"] == f"cap-{cap}") for cap in processes}
+    assert 0 < spent[0.01] <= 0.01 < spent[0.03] <= 0.03
+    assert provider.answered("probe")[-1]["max_tokens"] < 100

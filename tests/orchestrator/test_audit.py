@@ -1,0 +1,70 @@
+import asyncio
+import tempfile
+from pathlib import Path
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fishbowl_orchestrator.audit.traffic import read_traffic
+from fishbowl_orchestrator.audit.verify import verify
+from fishbowl_proxy.audit import AuditLog
+from fishbowl_proxy.edge import journal
+from fishbowl_proxy.policy.decide import Decision
+from fishbowl_proxy.policy.rules import Request
+from fishbowl_proxy.protocol import Caller
+
+REQUEST = Request("GET", "https", "example.com", 443, "/\x1b[2J\udcff" + "x" * 9000)
+
+
+def write_log(state, denials=4, **options):
+    (state / "audit").mkdir()
+    door = journal.Journal(AuditLog(state / "audit", "run", **options), Caller("box", "run"))
+    for _ in range(denials):
+        door.refuse(REQUEST, "no", 403)
+    return door
+
+
+@given(st.data())
+def test_any_change_to_the_log_is_found(data):
+    with tempfile.TemporaryDirectory() as folder:
+        write_log(state := Path(folder), file_bytes=4000)
+        assert verify(state)[0].fault is None
+        path = data.draw(st.sampled_from(sorted(state.glob("audit/*.jsonl"))))
+        text = path.read_bytes()
+        at, lines = data.draw(st.integers(0, len(text) - 1)), text.splitlines(keepends=True)
+        flipped = text[:at] + bytes([text[at] ^ 1]) + text[at + 1 :]
+        changed = data.draw(st.sampled_from([flipped, text[:at], b"".join(lines[1:]), lines[-1] + text, None]))
+        path.unlink() if changed is None else path.write_bytes(changed)
+        assert verify(state)[0].fault
+
+
+def test_a_line_torn_by_a_crash_is_not_tampering_and_the_rest_is_read(tmp_path):
+    write_log(tmp_path).request(REQUEST, Decision(True, "yes"))
+    with (tmp_path / "audit/run-0001.jsonl").open("ab") as file:
+        file.write(b'{"event":"res')
+    (chain,), traffic = verify(tmp_path), read_traffic(tmp_path)
+    assert (chain.fault, chain.torn, traffic.unreadable) == (None, True, ["run-0001.jsonl, line 10"])
+    assert [line.result is None for line in traffic.lines] == [False] * 4 + [True]
+
+
+def test_a_flood_of_denials_is_counted_and_not_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(journal, "RECORDED_DENIALS", 10)
+    door = write_log(tmp_path, denials=1000)
+    assert door.request(REQUEST, Decision(True, "yes"))
+    door.close()
+    traffic = read_traffic(tmp_path)
+    assert (len(traffic.lines), traffic.omitted) == (11, 990)
+    assert max(len(line.request.path) for line in traffic.lines) == journal.LONGEST_FIELD + 1
+
+
+def test_denials_past_a_burst_are_slowed(tmp_path, monkeypatch):
+    waits = []
+
+    async def flood(door):
+        monkeypatch.setattr(journal.asyncio, "sleep", lambda seconds: waits.append(seconds) or asyncio.gather())
+        for _ in range(journal.BURST + 200):
+            await door.pace_denial()
+
+    monkeypatch.setattr(journal, "time", type("Stopped", (), {"monotonic": lambda: 0}))
+    asyncio.run(flood(write_log(tmp_path, 0)))
+    assert round(waits[-1], 3) == 200 / journal.DENIALS_A_SECOND

@@ -1,0 +1,135 @@
+import json
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fishbowl.demo.messages import event
+from fishbowl_proxy.pricing import Usage
+from fishbowl_proxy.protocol import Demand, Grant
+from fishbowl_proxy.providers import DIALECTS
+from fishbowl_proxy.providers.failures import classify
+from fishbowl_proxy.providers.meter import Meter
+from support.gateway import PRICE
+
+RESERVED = 10**9
+START = {"input_tokens": 10, "cache_read_input_tokens": 100, "cache_creation_input_tokens": 30, "output_tokens": 1}
+SPLIT = {"cache_creation": {"ephemeral_5m_input_tokens": 20, "ephemeral_1h_input_tokens": 10}}
+
+
+def stream(usage=START | SPLIT, stop="end_turn"):
+    return [
+        event("message_start", message={"usage": usage}),
+        event("next_years_event"),
+        event("content_block_start"),
+        event("message_delta", delta={}, usage={"output_tokens": 3}),
+        event("message_delta", delta={"stop_reason": stop}, usage={"output_tokens": 7, "input_tokens": None}),
+        event("message_stop"),
+    ]
+
+
+def meter(chunks, dialect="anthropic", kind="text/event-stream"):
+    demand = Demand("m", Usage(cache_write_1h=5000), 1000)
+    found = Meter(DIALECTS[dialect].reading(demand), demand, Grant(1, 1000, PRICE, RESERVED, {}))
+    found.begin(200, {"content-type": kind})
+    for chunk in chunks:
+        found.feed(chunk)
+    return found
+
+
+@given(st.integers(1, 200), st.sampled_from([b"\n", b"\r\n", b"\r"]))
+def test_a_stream_costs_the_same_however_it_is_cut(size, line_end):
+    data = b"".join(stream()).replace(b"\n", line_end)
+    bill = meter(data[start : start + size] for start in range(0, len(data), size)).settle()
+    assert (bill.usage, bill.answered, bill.estimated) == (Usage(10, 100, 20, 10, 7), True, False)
+    assert bill.cost == 10 * 4000 + 100 * 200 + 20 * 5000 + 10 * 8000 + 7 * 20000
+
+
+def test_what_is_not_reported_is_a_labelled_bound():
+    unsplit, cut, silent = meter(stream(START)).settle(), meter(stream()[:3]).settle(), meter([]).settle()
+    assert (unsplit.estimated, unsplit.usage.cache_write_1h, unsplit.answered) == (True, 30, True)
+    assert (cut.estimated, cut.usage.output, cut.failure.reason) == (True, 1000, "unavailable")
+    assert (silent.estimated, silent.cost) == (True, RESERVED)
+
+
+def test_a_call_that_was_never_sent_is_free_and_a_hang_up_is_no_failure():
+    assert meter([]).broken("refused", sent=False, by_client=False).cost == 0
+    assert meter(stream()[:3]).broken("gone", sent=True, by_client=True).failure is None
+
+
+def test_a_call_in_the_us_costs_a_tenth_more():
+    plain, us = (meter(stream(START | SPLIT | {"inference_geo": geo})).settle().cost for geo in ("global", "us"))
+    assert us * 10 == plain * 11
+
+
+def test_a_refusal_before_any_output_is_an_answer_and_is_billed():
+    reply = {
+        "type": "message",
+        "content": [],
+        "stop_reason": "refusal",
+        "usage": {"input_tokens": 5, "output_tokens": 0},
+    }
+    bill = meter([json.dumps(reply).encode()], kind="application/json").settle()
+    assert (bill.answered, bill.cost) == (True, 5 * 4000)
+
+
+@pytest.mark.parametrize(
+    ("details", "usage", "estimated"),
+    [({"cached_tokens": 80}, Usage(20, 80, output=5), False), (None, Usage(100, output=5), True)],
+)
+@pytest.mark.parametrize("wrap", [lambda usage: usage, lambda usage: {"x_groq": usage}])
+def test_cached_tokens_in_a_chat_are_priced_once(details, usage, estimated, wrap):
+    reported = wrap({"usage": {"prompt_tokens": 100, "completion_tokens": 5, "prompt_tokens_details": details}})
+    chunks = [{"choices": [{"delta": {"reasoning_content": "hm"}, "finish_reason": "length"}]}, reported]
+    bill = meter([*(f"data: {json.dumps(c)}\n\n".encode() for c in chunks), b"data: [DONE]\n\n"], "openai").settle()
+    assert (bill.usage, bill.estimated, bill.answered, bill.truncated) == (usage, estimated, True, True)
+
+
+PIECES = [*stream(), b"data: [1]\n\n", b'data: {"type": "message_start"}\n\n', b'data: {"choices": 3}\n\n', b"\xff"]
+
+
+@given(st.sampled_from(list(DIALECTS)), st.lists(st.sampled_from(PIECES) | st.binary()))
+def test_any_reply_is_settled_as_an_answer_or_a_failure(dialect, chunks):
+    bill = meter(chunks, dialect).settle()
+    assert bill.answered != (bill.failure is not None)
+    assert 0 <= bill.cost <= RESERVED
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "code", "reason"),
+    [
+        (401, "OAuth token has expired", None, "auth"),
+        (403, "OAuth token has been revoked", None, "auth"),
+        (403, "OAuth token does not meet scope requirement", None, "auth"),
+        (403, "", "ip_not_in_allowed_range", "auth"),
+        (401, "CORS requests are not allowed for this organization", None, None),
+        (403, "", "organization_media_urls_disabled", None),
+        (400, "Your credit balance is too low to access the API", None, "billing"),
+        (400, "tools.0.name: 'Your credit balance is too low' is not valid", None, None),
+        (400, "You have reached your specified workspace API usage limits", None, "billing"),
+        (400, "", "organization_on_hold", "billing"),
+        (402, "", "linked_organization_spend_limit_reached", "billing"),
+        (429, "", "enforced_spend_limit_reached", "billing"),
+        (429, "", "contract_spend_limit_reached", "billing"),
+        (429, "", "ramp_limit_exceeded", "rate_limit"),
+        (429, "", "next_years_code", "rate_limit"),
+        *((status, "", None, "unavailable") for status in (408, 498, 500, 503, 504, 529)),
+        *((status, "", None, None) for status in (400, 404, 413, 422)),
+    ],
+)
+def test_each_failure_on_the_wire_has_its_reason(status, message, code, reason):
+    for error in ({"message": message, "details": {"error_code": code}}, {"message": message, "code": code}):
+        assert classify(status, {}, json.dumps({"error": error}).encode()).reason == reason
+
+
+def test_other_providers_exhausted_credit_is_billing():
+    assert classify(429, {}, b'{"error": {"type": "insufficient_quota"}}').reason == "billing"
+    assert classify(400, {}, b'{"error": {"code": "blocked_api_access"}}').reason == "billing"
+
+
+def test_the_wait_is_read_from_whichever_header_gives_it(monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: 0)
+    unified = {"anthropic-ratelimit-unified-status": "rejected", "anthropic-ratelimit-unified-reset": "900"}
+    cases = [{"retry-after": "7"}, {"retry-after": "Thu, 01 Jan 1970 00:01:00 GMT"}, unified, {"retry-after": "nan"}]
+    assert [classify(429, headers, b"<html>").retry_after for headers in cases] == [7, 60, 900, None]

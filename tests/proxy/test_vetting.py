@@ -1,0 +1,133 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fishbowl_agent.models import chat
+from fishbowl_proxy import protocol
+from fishbowl_proxy.protocol import Grant
+from fishbowl_proxy.providers.anthropic import vet_message
+from fishbowl_proxy.providers.dialect import Refused
+from fishbowl_proxy.providers.openai import vet_chat
+from support.gateway import PRICE
+
+URL_IMAGE = {"type": "image", "source": {"type": "url", "url": "https://example.com/leak"}}
+
+
+def body(**fields):
+    return json.dumps({"model": "m", "max_tokens": 5000, "messages": [], **fields}).encode()
+
+
+def says(*blocks):
+    return {"messages": [{"role": "user", "content": list(blocks)}]}
+
+
+def grant(max_tokens, reserved=1):
+    return Grant(1, max_tokens, PRICE, reserved, {})
+
+
+@pytest.mark.parametrize(
+    ("fields", "code"),
+    [
+        *(({key: {}}, "field_not_allowed") for key in ("mcp_servers", "container", "fallbacks", "speed", "next_year")),
+        *(
+            ({"tools": [{"type": t}]}, "tool_not_allowed")
+            for t in ("web_fetch_20260318", "mcp_toolset", "advisor_20260301")
+        ),
+        (says({"type": "tool_addition"}), "block_not_allowed"),
+        (says({"type": "container_upload"}), "block_not_allowed"),
+        (says(URL_IMAGE), "source_not_allowed"),
+        (says({"type": "document", "source": {"type": "file"}}), "source_not_allowed"),
+        (says({"type": "tool_result", "content": [URL_IMAGE]}), "source_not_allowed"),
+        (says({"type": "document", "source": {"type": "content", "content": [URL_IMAGE]}}), "source_not_allowed"),
+        ({"system": [URL_IMAGE]}, "source_not_allowed"),
+        ({"messages": [{"role": "system", "tools": []}]}, "field_not_allowed"),
+        *(({"max_tokens": value}, "malformed_request") for value in (None, -1, "9", 1.5, True, 10**30)),
+    ],
+)
+def test_what_would_make_the_provider_fetch_run_or_store_is_refused(fields, code):
+    with pytest.raises(Refused) as refused:
+        vet_message({}, body(**fields))
+    assert (refused.value.status, refused.value.code) == (400, code)
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"anthropic-beta": "effort-2025-11-24, mcp-client-2025-04-04"},
+        {"content-encoding": "gzip"},
+        {"anthropic-x": "1"},
+    ],
+)
+def test_a_header_that_unlocks_something_is_refused(headers):
+    with pytest.raises(Refused):
+        vet_message(headers, body())
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"model": "groq/compound-mini"},
+        {"tools": [{"type": "browser_search"}]},
+        {"n": 8},
+        {"store": True},
+        {"n_predict": 10**6},
+        says({"type": "image_url", "image_url": {"url": "https://example.com"}}),
+        says({"type": "text", "text": "", "image_url": {"url": "https://example.com"}}),
+        says({"type": "input_audio"}),
+    ],
+)
+def test_a_compatible_server_is_held_to_the_same(fields):
+    with pytest.raises(Refused):
+        vet_chat({}, body(**fields))
+
+
+def test_what_is_sent_is_what_was_checked():
+    twice = b'{"model": "m", "max_tokens": 1, "tools": [{"type": "web_search_20250305"}], "tools": []}'
+    assert vet_message({}, twice).body(grant(1)) == {"model": "m", "max_tokens": 1, "tools": []}
+
+
+def test_a_clamp_lowers_the_thinking_budget_too():
+    call = vet_message({}, body(thinking={"type": "enabled", "budget_tokens": 4999}))
+    sent = call.body(grant(2000))
+    assert (call.demand.min_tokens, sent["max_tokens"], sent["thinking"]["budget_tokens"]) == (1025, 2000, 1999)
+
+
+def test_a_paid_chat_gets_a_limit_and_must_report_its_usage():
+    call = vet_chat({}, body(max_tokens=None, stream=True))
+    assert (call.body(grant(7))["max_tokens"], call.body(grant(7))["stream_options"]) == (7, {"include_usage": True})
+    assert call.body(grant(7, reserved=0))["max_tokens"] is None
+
+
+def test_the_prompts_bound_is_in_the_dearest_field_that_it_could_reach():
+    text = {"type": "text", "text": "é" * 500}
+    assert vet_message({}, body(**says(text))).demand.prompt.input > 1000
+    assert vet_message({}, body(cache_control={"type": "ephemeral"})).demand.prompt.cache_write_5m
+    assert vet_message({}, body(**says(text | {"cache_control": {"ttl": "1h"}}))).demand.prompt.cache_write_1h
+    assert (
+        vet_message({}, body(**says({"type": "document", "source": {"type": "base64"}}))).demand.prompt.input == 10**6
+    )
+
+
+WORDS = st.sampled_from(["type", "content", "source", "text", "image", "document", "cache_control", "image_url"])
+SHAPES = st.recursive(st.none() | st.integers() | WORDS, lambda x: st.lists(x, max_size=2) | st.dictionaries(WORDS, x))
+
+
+@given(st.sampled_from([vet_message, vet_chat]), st.sampled_from(["tools", "system", "thinking", "content"]), SHAPES)
+def test_a_body_of_any_shape_is_passed_or_refused(vet, key, shape):
+    try:
+        call = vet({}, body(**({"messages": [{"content": shape}]} if key == "content" else {key: shape})))
+    except Refused as refused:
+        assert refused.code
+    else:
+        assert call.body(grant(1))["max_tokens"] == 1
+
+
+def test_deep_nesting_is_refused():
+    with pytest.raises(Refused):
+        vet_message({}, b'{"model": "m", "metadata": ' + b"[" * 100_000 + b"]" * 100_000 + b"}")
+
+
+def test_the_agent_and_the_gateway_agree_on_the_failure_header():
+    assert chat.FAILURE_HEADER == protocol.FAILURE_HEADER
