@@ -77,7 +77,8 @@ class Progress:
 
     def _recorded(self, outcome: str, generation: int, summary: str, reason: str) -> None:
         self._print((f"Generation {generation} {outcome}: ", OUTCOME_COLOURS[outcome]), summary)
-        self._print((f"{one_line(reason)} ({self._usage()})", "bright_black"), indent=True)
+        why = "" if one_line(reason) == summary else f"{one_line(reason)}; "
+        self._print((why + self._usage(), "bright_black"), indent=True)
         self._generation, self._read, self._written, self._cost = None, 0, 0, 0
 
     def _usage(self) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from fishbowl_orchestrator.errors import UsageError
 from fishbowl_orchestrator.gateway.gateway import Gateway
-from fishbowl_orchestrator.presets import expand
+from fishbowl_orchestrator.presets import environment, expand
 from fishbowl_orchestrator.project import Project
 from fishbowl_orchestrator.settings.live import LiveSettings
 from fishbowl_orchestrator.settings.schema import Settings
@@ -32,6 +32,10 @@ class Permit:
         return Access(
             expand([*settings.network.allow, *self.extra_rules]), expand(settings.network.deny), held, self.ask
         )
+
+    def environment(self, settings: Settings) -> dict[str, str]:
+        """Ask after `access`, which makes the placeholders."""
+        return environment([*settings.network.allow, *self.extra_rules]) | self.placeholders
 
     def _secret(self, name: str, hosts: tuple[str, ...]) -> Secret:
         if (variable := lookup(self.project, name)) is None:

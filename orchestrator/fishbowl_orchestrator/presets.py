@@ -12,7 +12,7 @@ from functools import cache
 from urllib.parse import urlsplit
 
 from fishbowl_orchestrator.errors import UsageError
-from fishbowl_proxy.policy.rules import BadRule, parse_rule
+from fishbowl_proxy.policy.rules import PORTS, BadRule, parse_rule
 
 PRESET = re.compile(r"preset:(?P<name>[^=]*)(?:=(?P<host>.*))?")
 SHAPES = {
@@ -34,6 +34,7 @@ ASK: dict[str, tuple[list[str], ...]] = {
     "pip": ([sys.executable, "-P", "-c", ASK_PIP], ["python3", "-c", ASK_PIP]),
     "npm": (["npm", "config", "get", "registry"],),
 }
+VARIABLES = {"pip": ("PIP_INDEX_URL", "UV_DEFAULT_INDEX"), "npm": ("npm_config_registry",)}
 
 
 def check_rule(rule: str) -> str:
@@ -56,7 +57,20 @@ def _expand(rule: str, registries: Callable[[str], list[str]]) -> list[str]:
     if not found["host"] and name not in ASK:
         raise BadRule(rule, len(rule), f"this preset needs a host, as in preset:{name}=example.com")
     hosts = found["host"].split(",") if found["host"] else registries(name)
-    return [shape.format(host.strip().rstrip("/")) for host in hosts for shape in SHAPES[name]]
+    return [shape.format(_place(host.strip(), whole=not found["host"])) for host in hosts for shape in SHAPES[name]]
+
+
+def _place(address: str, *, whole: bool) -> str:
+    """With its port spelt out, since a company's mirror is usually at a private address."""
+    url = urlsplit(address if "://" in address else f"https://{address}")
+    port = "" if re.search(r":[^\]]*$", url.netloc) else f":{PORTS.get(url.scheme)}"
+    return f"{url.scheme}://{url.netloc}{port}{'' if whole else url.path.rstrip('/')}"
+
+
+def environment(rules: Iterable[str]) -> dict[str, str]:
+    """Points the sandbox's own tools at the registries that were found on this machine."""
+    tools = [found["name"] for rule in rules if (found := PRESET.fullmatch(rule.strip())) and not found["host"]]
+    return {variable: _registries(tool)[0] for tool in tools for variable in VARIABLES[tool]}
 
 
 @cache
@@ -69,5 +83,5 @@ def _registries(tool: str) -> list[str]:
             continue
         urls = [url for url in map(urlsplit, said.split()) if url.scheme in ("http", "https")]
         if urls:
-            return [f"{url.scheme}://{url.netloc.rpartition('@')[2]}" for url in urls]
+            return [f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}" for url in urls]
     raise UsageError(f"preset:{tool} asks {tool} for its registry, and got no answer. Name it: preset:{tool}=HOST.")

@@ -9,7 +9,7 @@ from typing import Self
 from fishbowl_orchestrator.audit.traffic import Line
 from fishbowl_orchestrator.presets import expand
 from fishbowl_orchestrator.settings.schema import Settings
-from fishbowl_proxy.policy.decide import Decision, Policy, decide
+from fishbowl_proxy.policy.decide import Decision, Policy, decide, denial
 from fishbowl_proxy.policy.hosts import bracketed
 from fishbowl_proxy.policy.paths import normal_path
 from fishbowl_proxy.policy.rules import METHODS, Request
@@ -32,7 +32,9 @@ class Judge:
 
     def decide(self, request: Request, addresses: Iterable[str] = ()) -> Decision:
         """Looks up no name."""
-        return MODEL_ROUTE if self.routes.route(request) else decide(self.policy, request, list(addresses))
+        if route := self.routes.route(request):
+            return denial(self.policy, self.routes.upstream(request, route)) or MODEL_ROUTE
+        return decide(self.policy, request, list(addresses))
 
     def replay(self, lines: Iterable[Line]) -> Iterator[tuple[Line, Decision]]:
         """The requests whose verdict would now be the other one."""

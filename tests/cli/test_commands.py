@@ -9,6 +9,7 @@ import urllib.request
 import pytest
 
 from fishbowl.cli.output import say
+from fishbowl_orchestrator.store.store import open_store
 from support.cli import eventually
 from support.provider import KEY, use
 
@@ -117,3 +118,12 @@ def test_the_demo_provider_refuses_what_the_real_one_does(folder):
     assert status() == 200
     assert status(temperature=0) == status(tool_choice={"type": "any"}) == status(use("finish")) == 400
     assert status({"type": "thinking", "thinking": "altered", "signature": "0"}) == 400
+
+
+@pytest.mark.parametrize(("demo", "flags", "code", "kept"), [(True, [], 3, False), (False, ["--demo"], 2, True)])
+def test_demo_steps_and_paid_steps_never_mix(project, demo, flags, code, kept):
+    with open_store(project.project) as store:
+        store.save_step(store.begin(store.sync(), demo=demo), "propose", {})
+    project("up", *flags, code=code)
+    with open_store(project.project) as store:
+        assert bool(store.unfinished()) == kept

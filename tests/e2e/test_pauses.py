@@ -1,5 +1,7 @@
 """Running out of fuel, and getting it back."""
 
+import itertools
+
 import pytest
 
 from support.cli import HASTY, eventually, finish
@@ -114,3 +116,29 @@ def test_three_attempts_with_no_answer_stop_the_run_uncounted(project, provider)
     )
     assert "prompt is too long" in project("up", code=8).stderr.partition("Stopped:")[2]
     assert project.generations() == []
+
+
+def test_calls_that_fail_while_probes_pass_go_one_at_a_time_and_lose_nothing(project, provider):
+    proposals, failing, failed_votes = itertools.count(), [True], []
+
+    def intercept(stage, request):
+        if stage == "propose":
+            return None if next(proposals) % 2 else FAULTS["rate limit"][1]
+        return failed_votes.append(request) or FAULTS["error in stream"][1] if stage == "vote" and failing else None
+
+    provider.intercept = intercept
+    provider.script = NOTE | {"propose": turns(*[use("run_command", command="echo Note >> memory.md")] * 13)}
+    up = project.start("up", "--generations", 1)
+    pause_of(project, "unavailable")
+    failing.clear()
+    assert "not counted:" not in finish(up)
+    rounds = sum(probe["model"] == "claude-sonnet-5-6" for probe in provider.answered("probe")) - 1
+    assert len(failed_votes) < 5 + rounds
+    assert [g["outcome"] for g in project.generations()] == ["accepted"]
+
+
+def test_a_retry_that_its_generation_cannot_afford_ends_the_attempt(project, provider):
+    provider.script["propose"] = shell("echo '(' > tools/bad.py; yes Long | head -n 20000 >> prompt.md")
+    project.configure(budget={"generation_usd": 0.3})
+    project("up", "--generations", 1)
+    assert [(g["outcome"], "generation_usd" in g["reason"]) for g in project.generations()] == [("crashed", True)]

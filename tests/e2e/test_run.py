@@ -77,16 +77,15 @@ def works(action):
     try: action()
     except OSError: return False
     return True
-writes = ["new.txt", "fishbowl.toml", ".env", "evaluator/x.py", ".git/config", ".git/hooks/pre-commit", ".git/commondir"]
+writes = ["new.txt", "fishbowl.toml", ".env", "evaluator/x.py", ".git/config", ".git/hooks/pre-commit"]
 out([[name for name in writes if works(lambda: open(name, "a"))],
      [name for name in (".git", "fishbowl.toml", ".fishbowl") if works(lambda: os.rename(name, "moved"))],
      works(lambda: socket.socket(socket.AF_UNIX).connect("agent.sock")),
      open(".env").read() + open("copy.txt").read(), os.listdir(".fishbowl")])
 """),
         )
-    assert done.stdout == '[["new.txt", ".git/commondir"], [], false, "", []]\n'
+    assert done.stdout == '[["new.txt"], [], false, "", []]\n'
     assert "copy.txt (it holds ANTHROPIC_API_KEY)" in done.stderr
-    assert not (project / ".git/commondir").exists()
     (project / "new.txt").unlink()
 
 
@@ -158,3 +157,11 @@ def test_a_command_that_retries_for_ever_is_stopped_at_its_own_budget(project, p
     spent = {cap: sum(line["cost_usd"] or 0 for line in lines if line["sandbox"] == f"cap-{cap}") for cap in processes}
     assert 0 < spent[0.01] <= 0.01 < spent[0.03] <= 0.03
     assert provider.answered("probe")[-1]["max_tokens"] < 100
+
+
+def test_a_mount_at_work_keeps_its_own_data_folder_and_git_is_not_redirected(project):
+    subprocess.run(["sh", "-c", "git init -q; chmod -R a+rwX ."], cwd=project.path, check=True)
+    script = "cat data/memory.md > data/copy.md; echo ../evil > .git/commondir; sleep 999"
+    assert "git would obey it" in project("run", "--mount", ".:/work:rw", "--", "sh", "-c", script, code=125).stderr
+    assert (project / "data/copy.md").read_text() == (project / "data/memory.md").read_text()
+    assert not (project / ".git/commondir").exists()

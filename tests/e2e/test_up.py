@@ -119,7 +119,7 @@ def test_an_edit_made_meanwhile_survives_and_endless_commands_do_not(project, pr
 
 
 def test_a_sandbox_at_its_time_limit_makes_no_more_calls_and_the_record_says_so(project, provider):
-    project.configure(sandbox={"timeout": "40s"})
+    project.configure(sandbox={"timeout": "30s"})
     provider.script["propose"] = shell("sleep 999")
     project("up", "--generations", 1)
     assert [(g["outcome"], g["reason"]) for g in project.generations()] == [

@@ -75,7 +75,7 @@ async def test_a_dead_gateway_leaves_no_way_out(tmp_path, provider):
 async def test_a_companys_proxy_carries_both_schemes_and_sees_no_secret(tmp_path, provider):
     def company(handler):
         if handler.command != "CONNECT":
-            return handler.reply(b"by proxy")
+            return handler.reply(handler.headers["proxy-authorization"].encode())
         handler.begin(200, {})
         with socket.create_connection(("127.0.0.1", site.port)) as far:
             ends = {handler.connection: far, far: handler.connection}
@@ -88,7 +88,7 @@ async def test_a_companys_proxy_carries_both_schemes_and_sees_no_secret(tmp_path
         route = {"proxy": f"http://me:pa%40ss@127.0.0.1:{proxy.port}"}
         async with open_bench(tmp_path, provider.url, **route) as bench, bench.sandbox(access) as client:
             assert (await client.fetch("https://site.test/a", x_token="stand-in"))[1] == "hello"
-            assert (await client.fetch("http://site.test/b", x_token="stand-in"))[1] == "by proxy"
+            assert (await client.fetch("http://site.test/b", x_token="stand-in"))[1] == "Basic hidden"
             assert await client("out(call().status)") == 200
     assert [(seen.target, seen.headers["x-token"]) for seen in proxy.seen] == [
         ("site.test:443", None),

@@ -104,3 +104,8 @@ async def test_events_stream_one_by_one_and_a_hang_up_is_charged_as_an_estimate(
     result = eventually(lambda: client.last.result)
     gone.set()
     assert (result.cost, result.estimated) == (10 * 4000 + 100 * 20_000, True)
+
+
+async def test_a_deny_rule_wins_over_the_model_routes_too(client, upstream):
+    await client.allow(deny=("127.0.0.1",))
+    assert (await client("out(call().status)"), upstream.server.seen) == (403, [])

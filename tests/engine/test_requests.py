@@ -195,3 +195,14 @@ async def test_what_is_not_sound_http_is_refused_and_recorded(client, data, stat
         await client.allow(server.place)
         assert (await client(f"out(raw({data}, {server.place!r}))")).startswith(f"HTTP/1.1 {status} ")
     assert (server.seen, client.last.denied, client.last.request.port) == ([], True, server.port)
+
+
+async def test_early_hints_and_trailers_do_not_break_a_request(client):
+    def respond(handler):
+        handler.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nlink: </a>\r\n\r\n")
+        handler.wfile.write(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\nx-sum: 1\r\n\r\n")
+
+    with serve(respond) as server:
+        await client.allow(server.place)
+        assert (await client.fetch(server.url + "/"))[:2] == [200, "hi"]
+    assert client.last.result.status == 200

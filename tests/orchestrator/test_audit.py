@@ -31,7 +31,7 @@ def test_any_change_to_the_log_is_found(data):
         assert verify(state)[0].fault is None
         path = data.draw(st.sampled_from(sorted(state.glob("audit/*.jsonl"))))
         text = path.read_bytes()
-        at, lines = data.draw(st.integers(0, len(text) - 1)), text.splitlines(keepends=True)
+        at, lines = data.draw(st.integers(0, 10**4)) % len(text), text.splitlines(keepends=True)
         flipped = text[:at] + bytes([text[at] ^ 1]) + text[at + 1 :]
         changed = data.draw(st.sampled_from([flipped, text[:at], b"".join(lines[1:]), lines[-1] + text, None]))
         path.unlink() if changed is None else path.write_bytes(changed)

@@ -66,8 +66,14 @@ def test_clutter_is_skipped_and_plain_names_are_kept(read, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "kind"),
-    [("../x", tarfile.REGTYPE), ("/etc/x", tarfile.REGTYPE), ("x", tarfile.CHRTYPE), ("x", tarfile.LNKTYPE)]
-    + [("prompt.md", tarfile.REGTYPE), ("prompt.md/x", tarfile.REGTYPE)],
+    [
+        ("../x", tarfile.REGTYPE),
+        ("/etc/x", tarfile.REGTYPE),
+        ("x", tarfile.CHRTYPE),
+        ("x", tarfile.LNKTYPE),
+        ("prompt.md", tarfile.REGTYPE),
+        ("prompt.md/x", tarfile.REGTYPE),
+    ],
 )
 def test_a_forged_archive_is_refused(name, kind):
     member = tarfile.TarInfo(name)

@@ -14,7 +14,7 @@ from fishbowl_orchestrator.runs import begin_run
 from fishbowl_orchestrator.settings.schema import ModelPrice
 from fishbowl_orchestrator.store.database import connect
 from fishbowl_proxy.pricing import MILLION, Price, Rates, Usage
-from fishbowl_proxy.protocol import Caller, Demand, Provider, Settle
+from fishbowl_proxy.protocol import Caller, Demand, Failure, Provider, Settle
 
 ONE_A_TOKEN = Price((Rates(*[MILLION] * 5),))
 CLAUDE = Provider("anthropic", "http://127.0.0.1:1")
@@ -89,3 +89,10 @@ def test_prices_come_from_the_settings_the_table_and_the_library():
     assert [dollars("claude-haiku-5-5", Usage(input=n)) for n in (100_000, 200_000)] == [0.01, 0.1]
     with pytest.raises(Unpriced, match=r'\[prices."claude-opus-9"\]'):
         dollars("claude-opus-9", every)
+
+
+def test_a_call_that_the_provider_failed_does_not_spoil_its_generation(tmp_path):
+    with opened(tmp_path) as ledger:
+        ledger.settle(reserve(ledger, 90, total=100), Settle(1, 100, True, failure=Failure("unavailable", "")))
+        assert isinstance(reserve(ledger, 1, generation=100), Reservation)
+        assert isinstance(reserve(ledger, 1, total=100), Exhausted)

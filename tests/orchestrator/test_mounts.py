@@ -1,6 +1,7 @@
 import os
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,7 @@ from fishbowl_orchestrator.mounts.hazards import Hazards
 from fishbowl_orchestrator.mounts.plan import parse_mount, plan_mounts
 from fishbowl_orchestrator.sandbox.interface import Mount
 from fishbowl_orchestrator.settings.load import load_settings
+from support.provider import KEY
 
 
 @pytest.fixture
@@ -60,3 +62,41 @@ def test_a_socket_is_refused_even_through_a_link_and_hidden_inside_a_folder(plan
 def test_a_home_folder_shows_neither_trust_nor_profiles(plan, provider, home):
     provider.write_profile(home)
     assert set(plan(f"{home}:/home").hidden_folders) == {"/home/.config/anthropic", "/home/.local/state/fishbowl"}
+
+
+def rewrite(path):
+    path.unlink()
+    path.write_text("anything")
+
+
+def bind(path):
+    Path(path).parent.mkdir()
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda p: rewrite(p / ".env"), ".env was replaced"),
+        (lambda p: bind("src/new/late.sock"), "late.sock appeared"),
+        (lambda p: (p / "data/key.txt").write_text(KEY), "holds ANTHROPIC_API_KEY"),
+    ],
+)
+def test_a_hazard_that_comes_later_is_noticed(plan, project, change, words):
+    watch = plan(".").watch
+    (project / "harmless.txt").touch()
+    assert list(watch.look()) == []
+    change(project)
+    assert words in next(watch.look())
+
+
+def test_what_git_is_led_to_is_protected_even_with_no_head(plan, project):
+    subprocess.run("git config core.hooksPath .husky; git config include.path ../more.cfg", shell=True, check=True)
+    (project / ".husky").mkdir()
+    (project / ".git/hooks/pre-push").symlink_to("../../src/notes.md")
+    (project / ".git/HEAD").unlink()
+    found = plan(".:/repo:rw")
+    protected = {target for target, mount in found.mounts.items() if not mount.writable}
+    assert protected >= {"/repo/.git/config", "/repo/.git/hooks", "/repo/.husky", "/repo/src/notes.md"}
+    assert set(found.watch.absent) == {project / ".git/commondir", project / "more.cfg"}

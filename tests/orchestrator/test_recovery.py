@@ -43,7 +43,7 @@ async def test_no_ten_minutes_hold_more_than_fifteen_probes(tmp_path, monkeypatc
 
 
 async def test_retry_after_is_obeyed(tmp_path, monkeypatch):
-    assert await probe_times(tmp_path, monkeypatch, Failure("rate_limit", "", 429, 700), until=1) == [0, 0, 700, 700]
+    assert await probe_times(tmp_path, monkeypatch, Failure("rate_limit", "", 429, 700), until=1) == [0, 0, 700]
 
 
 async def test_a_laptop_that_sleeps_uses_up_no_time_limit(monkeypatch):
@@ -99,3 +99,13 @@ async def test_a_refused_refresh_is_auth_and_a_new_login_is_picked_up(profile, p
     provider.write_profile(home)
     assert profile.fingerprint() != before
     assert (await profile.token()).headers["authorization"].removeprefix("Bearer ") in provider.keys
+
+
+async def test_saving_dotenv_again_replaces_a_stale_key_from_the_environment(folder, monkeypatch):
+    (folder.init() / ".env").write_text("KEY=good")
+    monkeypatch.setenv("KEY", "stale")
+    key = ApiKey(folder.project, "KEY", "anthropic")
+    key.used(await key.token(), refused=True)
+    assert "passed over" in key.remedy
+    (folder / ".env").write_text("KEY=good\n")
+    assert (await key.token()).headers == {"x-api-key": "good"}

@@ -8,6 +8,8 @@ from fishbowl_orchestrator.settings.edit import add_rule
 from fishbowl_orchestrator.settings.live import LiveSettings
 from fishbowl_orchestrator.settings.load import load_settings
 from fishbowl_orchestrator.settings.variables import lookup
+from fishbowl_orchestrator.verdicts import Judge
+from fishbowl_proxy.policy.rules import Request
 
 
 @pytest.fixture
@@ -37,6 +39,7 @@ def test_flags_beat_variables_which_beat_dotenv_which_beats_the_file(load, monke
         ("total_usd = 1", "", "Did you mean budget.total_usd?"),
         ("[prices.m]\ninput = 1\noutptu = 1", "", "Did you mean output?"),
         ("", "FISHBOWL_BUGDET__TOTAL_USD=1", "FISHBOWL_BUGDET__TOTAL_USD: there is no setting bugdet"),
+        ("", "FISHBOWL_BUDGET_TOTAL_USD=1", "Did you mean FISHBOWL_BUDGET__TOTAL_USD?"),
         ("", "FISHBOWL_NETWORK__ALLOW=a.com", "Write a list as JSON"),
         ("[budget]\ntotal_usd = -1", "", "budget.total_usd: it should be greater"),
         ("[budget]\ntotal_usd = nan", "", "budget.total_usd"),
@@ -98,3 +101,14 @@ async def test_a_broken_edit_changes_nothing_and_says_so(load, folder, edit):
         assert "old settings stay" in (await notices.get()).text
         watcher.cancel()
     assert live.current.network.deny == ("a.com",)
+
+
+def test_a_variable_keeps_the_case_of_a_name_and_can_ask_for_no_key(load):
+    found = load(env='FISHBOWL_SECRETS__GH_TOKEN__HOSTS=["a.com"]\nFISHBOWL_PROVIDER__API_KEY_ENV=')
+    assert (list(found.secrets), found.provider.key_variable) == (["GH_TOKEN"], "")
+
+
+def test_a_preset_opens_a_private_mirror_for_reading_only(load):
+    judge = Judge.of(load("[network]\nallow = ['preset:cargo=mirror.example.com']"))
+    verdicts = [judge.decide(Request.to(method, "mirror.example.com/x"), ["10.0.0.5"]) for method in ("GET", "PUT")]
+    assert [verdict.allowed for verdict in verdicts] == [True, False]

@@ -22,7 +22,7 @@ def generation(store, outcome="accepted", **files):
     parent = store.history.head()
     child = {**store.genome(parent), **{f"{name}.md": File(text.encode()) for name, text in files.items()}}
     commit = store.genomes.commit(child, parent.genome, "child")
-    return store.record(store.begin(parent), Verdict(outcome, "because"), commit, demo=False)
+    return store.record(store.begin(parent), Verdict(outcome, "because"), commit)
 
 
 def kinds(store):

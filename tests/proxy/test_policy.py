@@ -134,3 +134,20 @@ def test_no_spelling_gets_another_verdict_than_its_normal_form(allow, deny, host
     assert (normal_host(hosts[1]), normal_path(paths[1])) == (hosts[0], paths[0])
     normal, spelt = (Request("GET", "http", normal_host(h), 80, p) for h, p in zip(hosts, paths, strict=True))
     assert decide(policy, spelt) == decide(policy, normal)
+
+
+def test_a_deny_rule_with_no_port_covers_every_port():
+    assert not allowed(["localhost:8080"], "localhost:8080", deny=["localhost"])
+    assert allowed(["localhost:8080"], "localhost:8080", deny=["localhost:80"])
+
+
+def test_an_escaped_star_is_no_wildcard():
+    assert [allowed(["example.com/%2A"], f"example.com/{path}") for path in ("*", "%2a", "admin")] == [
+        True,
+        True,
+        False,
+    ]
+
+
+def test_trace_is_never_sent():
+    assert not allowed(["example.com"], "example.com", method="TRACE")

@@ -131,3 +131,8 @@ def test_deep_nesting_is_refused():
 
 def test_the_agent_and_the_gateway_agree_on_the_failure_header():
     assert chat.FAILURE_HEADER == protocol.FAILURE_HEADER
+
+
+def test_an_image_is_not_counted_as_text():
+    image = {"type": "image", "source": {"type": "base64", "data": "A" * 10**6}}
+    assert vet_message({}, body(**says(image))).demand.prompt.input < 10_000

@@ -17,11 +17,11 @@ from fishbowl_orchestrator.sandbox.daemon import Daemon
 from support.provider import KEY
 
 FISHBOWL = [str(Path(sys.executable).with_name("fishbowl"))]
-# The same, with the first waits between probes cut short.
+# The same, with the waits between probes cut short.
 HASTY = [
     sys.executable,
     "-Pc",
-    "from fishbowl_orchestrator.fuel import backoff; backoff.FIRST = 0.02; import fishbowl.__main__",
+    "from fishbowl_orchestrator.fuel import backoff; backoff.LONGEST = 0.05; import fishbowl.__main__",
 ]
 # Only a bound on a test that hangs.
 PATIENCE = 240
@@ -63,7 +63,7 @@ class Folder:
     def __call__(self, *arguments, code=0, **options):
         options = {"capture_output": True, "text": True, "timeout": PATIENCE, "input": ""} | options
         done = subprocess.run([*FISHBOWL, *map(str, arguments)], cwd=self.path, check=False, **options)
-        assert "Traceback" not in str(done.stderr) or arguments[0] == "run", done.stderr
+        assert "fishbowl/cli/app.py" not in str(done.stderr), done.stderr
         assert done.returncode == code, (done.returncode, done.stdout, done.stderr)
         return done
 

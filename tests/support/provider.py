@@ -32,6 +32,7 @@ def _hang_up(handler):
 
 
 OVERLOADED = messages.event("error", error={"type": "overloaded_error", "message": "Overloaded"})
+WHOLE_REPLY = b'{"type": "message", "content": [{"type": "text", "text": "hi"}], "stop_reason": "end_turn"}'
 FAULTS = {
     "401": ("auth", error(401, "authentication_error", "invalid x-api-key")),
     "revoked": ("auth", error(403, "permission_error", "OAuth token has been revoked")),
@@ -46,6 +47,7 @@ FAULTS = {
     "no tokens": ("unavailable", lambda handler: handler.stream(_opening())),
     "empty": ("unavailable", lambda handler: handler.reply(b"")),
     "not JSON": ("unavailable", lambda handler: handler.reply(b"<html>Sign in to the Wi-Fi</html>")),
+    "not a stream": ("unavailable", lambda handler: handler.reply(WHOLE_REPLY)),
     "hangs up": ("unavailable", _hang_up),
 }
 
@@ -65,7 +67,7 @@ def stage_of(request):
     return "retry" if "check-error" in json.dumps(request["messages"][0]) else "propose"
 
 
-def use(name, **arguments):
+def use(name, /, **arguments):
     return {"type": "tool_use", "id": f"toolu_{time.monotonic_ns()}", "name": name, "input": arguments}
 
 
@@ -189,7 +191,8 @@ def _from_chat(request):
 def _to_chat(reply):
     def chunk(delta=None, ending=None, **more):
         choices = [] if delta is None else [{"index": 0, "delta": delta, "finish_reason": ending}]
-        return f"data: {json.dumps({'id': 'c', 'object': 'chat.completion.chunk', 'choices': choices, **more})}\n\n".encode()
+        event = {"id": "c", "object": "chat.completion.chunk", "choices": choices, **more}
+        return f"data: {json.dumps(event)}\n\n".encode()
 
     for index, block in enumerate(reply["content"]):
         if block["type"] == "tool_use":

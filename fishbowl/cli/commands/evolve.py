@@ -36,14 +36,14 @@ def up(
 
     from fishbowl.cli.progress import Progress
     from fishbowl.cli.session import rigged, until_interrupted
-    from fishbowl_orchestrator.events import Event, Started
+    from fishbowl_orchestrator.events import Event, Paused, Stage
     from fishbowl_orchestrator.evolution.up import up as evolve
     from fishbowl_orchestrator.store.store import open_store
     from fishbowl_orchestrator.trust import require_trust
 
     def show(event: Event) -> None:
         progress(event)
-        if isinstance(event, Started):
+        if isinstance(event, Stage | Paused):
             background.announce_start()
 
     require_trust(project)

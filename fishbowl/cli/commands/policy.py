@@ -17,8 +17,8 @@ from fishbowl_orchestrator.project import Project
 from fishbowl_orchestrator.store.database import connect
 from fishbowl_orchestrator.text import one_line
 from fishbowl_proxy.policy.decide import Decision
-from fishbowl_proxy.policy.hosts import bracketed
-from fishbowl_proxy.policy.rules import Request
+from fishbowl_proxy.policy.hosts import bracketed, known_addresses
+from fishbowl_proxy.policy.rules import PORTS, Request
 
 if TYPE_CHECKING:
     from fishbowl_orchestrator.verdicts import Judge
@@ -115,7 +115,9 @@ def approve(
         one = held.find(db, state, number)
         if always:
             place = one.request.host, one.request.port
-            _add("allow", f"{bracketed(place[0])}:{place[1]}")
+            # A rule with a port opens private addresses too, so a name that could lead anywhere gets none if it can.
+            with_port = known_addresses(place[0]) or place[1] != PORTS[one.request.scheme]
+            _add("allow", f"{bracketed(place[0])}:{place[1]}" if with_port else f"{one.request.scheme}://{place[0]}")
             for other in held.waiting(db, state):
                 if other != one and (other.request.host, other.request.port) == place:
                     held.rule_on(db, other, allowed=True)

@@ -23,7 +23,7 @@ def init(
 
     project = Project.at(folder)
     for path in write_project(project, template, demo=demo):
-        tell(f"Kept {path} as it was.")
+        tell(f"Kept {path} as it was.", " Make sure that it lists .env." * (path.name == ".gitignore"))
     tell(f"The project is in {project.folder}.")
     if not trusted.is_trusted(project):
         tell("It had settings, a .env or an evaluator already. Read them, then run `fishbowl trust`.")

@@ -23,7 +23,8 @@ def command(tool: Path) -> list[str]:
 
 
 def summary(tool: Path) -> str:
-    with suppress(SyntaxError, ValueError, OSError):
+    with suppress(SyntaxError, ValueError, OSError, RecursionError):
         if tool.suffix == ".py":
-            return (ast.get_docstring(ast.parse(tool.read_bytes())) or "").partition("\n")[0][:200]
+            docstring = ast.get_docstring(ast.parse(tool.read_bytes())) or ""
+            return docstring.partition("\n")[0][:200].encode(errors="replace").decode()
     return ""

@@ -52,4 +52,5 @@ def _workdir(mounts: Sequence[Mount]) -> str:
     """The current folder, where the sandbox can see it."""
     here = Path.cwd()
     inside = (Path(m.target, here.relative_to(m.source)) for m in mounts if here.is_relative_to(m.source))
-    return str(next(inside, DATA))
+    around_data = (mount.target for mount in mounts if Path(DATA).is_relative_to(mount.target))
+    return str(next(inside, None) or next(around_data, DATA))

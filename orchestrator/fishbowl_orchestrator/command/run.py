@@ -15,11 +15,13 @@ from fishbowl_orchestrator.command.terminal import join, on_terminal
 from fishbowl_orchestrator.errors import Exit
 from fishbowl_orchestrator.events import Notice
 from fishbowl_orchestrator.gateway.gateway import open_gateway
+from fishbowl_orchestrator.mounts.git import set_aside
 from fishbowl_orchestrator.mounts.plan import Plan
 from fishbowl_orchestrator.rig import Rig
 from fishbowl_orchestrator.sandbox.container import KILLED, Container
 from fishbowl_orchestrator.sandbox.daemon import NOBODY
 from fishbowl_orchestrator.tasks import supervised
+from fishbowl_proxy.policy.rules import parse_rule
 from fishbowl_proxy.protocol import Caller
 
 TIMED_OUT = 124
@@ -29,7 +31,11 @@ GRACE_SECONDS = 1
 
 async def run_command(rig: Rig, db: sqlite3.Connection, job: Job) -> int:
     permit, cashier, terminal = Permit(rig.project, job.allow, job.ask), Cashier(rig.till), on_terminal()
-    permit.access(rig.settings.initial)
+    for rule in permit.access(rig.settings.initial).allow:
+        if parse_rule(rule).host == "127.0.0.1":
+            rig.report(
+                Notice(f"Inside, 127.0.0.1 is the sandbox itself. For {rule!r}, allow and call `localhost`.", True)
+            )
     spec, plan = prepare(job, rig)
     _tell_about(plan, rig)
     asker = Asker(db, rig.run, rig.report, rig.settings.initial.network.ask_timeout)
@@ -41,11 +47,12 @@ async def run_command(rig: Rig, db: sqlite3.Connection, job: Job) -> int:
                 open_gateway(engine, rig.run, rig.route, cashier, doors=1, ask=asker) as gateway,
                 governed_door(gateway, Caller(job.name, "run"), permit, rig.settings) as door,
             ):
-                spec = replace(spec, door=door, env={**env, **spec.env, **permit.placeholders})
-                async with engine.create(spec, job.argv, tty=terminal) as container, supervised(plan.watch()):
+                spec = replace(spec, door=door, env={**env, **permit.environment(rig.settings.current), **spec.env})
+                async with engine.create(spec, job.argv, tty=terminal) as container, supervised(plan.watch.run()):
                     return await _see_out(container, cashier, rig, terminal)
     finally:
-        for path in plan.disarm():
+        plan.watch.close()
+        for path in set_aside(plan.watch.absent):
             rig.report(Notice(f"The sandbox made a file that git would have obeyed. It is now {path}.", warning=True))
 
 
@@ -74,6 +81,8 @@ async def _see_out(container: Container, cashier: Cashier, rig: Rig, terminal: b
 def _tell_about(plan: Plan, rig: Rig) -> None:
     for hazard in plan.covered:
         rig.report(Notice(f"{'Hidden' if hazard.hide else 'Read-only'}: {hazard.path} ({hazard.why})"))
+    if any(hazard.path.is_file() for hazard in plan.covered):
+        rig.report(Notice("Replacing one of those files ends the run. `fishbowl policy allow` edits rules in place."))
     for mount in plan.mounts.values() if os.getuid() == 0 else ():
         found, needed = mount.source.stat(), stat.S_IWOTH if mount.writable else stat.S_IROTH
         if found.st_uid != NOBODY and not found.st_mode & needed:

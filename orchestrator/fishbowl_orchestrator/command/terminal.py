@@ -68,7 +68,9 @@ def _signals(container: Container, terminal: bool) -> Iterator[None]:
     def resize() -> None:
         send(container.resize(*termios.tcgetwinsize(1)))
 
-    for number in FORWARDED:
+    # Under nohup, SIGHUP stays ignored.
+    forwarded = [number for number in FORWARDED if signal.getsignal(number) != signal.SIG_IGN]
+    for number in forwarded:
         loop.add_signal_handler(number, lambda number=number: send(container.signal(number)))  # type: ignore[misc]
     if terminal:
         loop.add_signal_handler(signal.SIGWINCH, resize)
@@ -76,7 +78,7 @@ def _signals(container: Container, terminal: bool) -> Iterator[None]:
     try:
         yield
     finally:
-        for number in (*FORWARDED, signal.SIGWINCH):
+        for number in (*forwarded, signal.SIGWINCH):
             loop.remove_signal_handler(number)
 
 

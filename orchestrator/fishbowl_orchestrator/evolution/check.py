@@ -6,10 +6,11 @@ from fishbowl_orchestrator.errors import UsageError
 from fishbowl_orchestrator.evolution.steps import Checked
 from fishbowl_orchestrator.genome.archive import pack
 from fishbowl_orchestrator.genome.genome import Genome
-from fishbowl_orchestrator.mounts.source import source_mounts
+from fishbowl_orchestrator.mounts.source import with_source
 from fishbowl_orchestrator.rig import Rig
 from fishbowl_orchestrator.sandbox.interface import DATA, Sandboxes, SandboxFault
 from fishbowl_orchestrator.sandbox.kit import kit_command
+from fishbowl_orchestrator.tasks import supervised
 from fishbowl_orchestrator.text import clip
 
 LONGEST_ERROR = 12_000
@@ -23,8 +24,8 @@ class Checker:
     async def check(self, genome: Genome) -> Checked:
         settings = self.rig.settings
         limits = settings.initial.evolution
-        spec = source_mounts(self.rig.spec("check"), self.rig.project, settings.current)
-        async with self.sandboxes.open(spec) as sandbox:
+        spec, watch = with_source(self.rig.spec("check"), self.rig.project, settings.current)
+        async with self.sandboxes.open(spec) as sandbox, supervised(watch.run()):
             try:
                 await sandbox.put(DATA, pack(genome))
             except SandboxFault as error:

@@ -67,7 +67,9 @@ class Generation:
         async def propose() -> Proposal:
             self._report(Stage(self._attempt.generation, name))
             try:
-                child, rationale = await self._stages.proposer.propose(self._attempt, genome, instructions)
+                child, rationale = await self._stages.proposer.propose(
+                    self._attempt, genome, instructions, retry=name == "retry"
+                )
             except Unusable as error:
                 return Proposal(problem=str(error))
             if child == self._parent:

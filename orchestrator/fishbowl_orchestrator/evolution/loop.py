@@ -30,7 +30,7 @@ async def evolve(store: Store, stages: Stages, report: Report, generations: int 
     corpses: list[str] = []
     voids: list[str] = []
     while generations is None or done < generations:
-        attempt = store.unfinished() or store.begin(store.sync())
+        attempt = store.unfinished() or store.begin(store.sync(), demo=demo)
         try:
             verdict, commit = await Generation(attempt, store, stages, report).run()
         except Void as void:
@@ -42,7 +42,7 @@ async def evolve(store: Store, stages: Stages, report: Report, generations: int 
                 ) from None
             continue
         earlier = store.history.recent(10)
-        entry = store.record(attempt, verdict, commit, demo=demo)
+        entry = store.record(attempt, verdict, commit)
         report(Recorded(entry))
         _warn_if_dear(entry, earlier, report)
         store.sync()

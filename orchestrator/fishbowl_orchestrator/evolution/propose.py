@@ -13,11 +13,12 @@ from fishbowl_orchestrator.fuel.fuel import Fuel, Tab
 from fishbowl_orchestrator.gateway.gateway import Gateway
 from fishbowl_orchestrator.genome.archive import ARCHIVE_BYTES, pack, unpack
 from fishbowl_orchestrator.genome.genome import BadGenome, Genome
-from fishbowl_orchestrator.mounts.source import source_mounts
+from fishbowl_orchestrator.mounts.source import with_source
 from fishbowl_orchestrator.rig import Rig
 from fishbowl_orchestrator.sandbox.interface import DATA, Completed, Sandbox, Sandboxes, SandboxFault
 from fishbowl_orchestrator.sandbox.kit import kit_command
 from fishbowl_orchestrator.store.records import Attempt
+from fishbowl_orchestrator.tasks import supervised
 from fishbowl_orchestrator.text import clip, one_line
 from fishbowl_proxy.protocol import Caller
 
@@ -42,10 +43,12 @@ class AgentProposer:
     gateway: Gateway
     fuel: Fuel
 
-    async def propose(self, attempt: Attempt, genome: Genome, instructions: str) -> tuple[Genome, str]:
+    async def propose(self, attempt: Attempt, genome: Genome, instructions: str, *, retry: bool) -> tuple[Genome, str]:
         """The child and its rationale. Raises `Unusable` or `Void`."""
         caller = Caller(f"proposer-{attempt.id}", "proposer", attempt.generation, attempt.id)
         with self.fuel.tab(caller) as tab:
+            # A model has answered for this attempt already, so a retry that cannot even start is the child's fault.
+            tab.answered = retry
             try:
                 result = await self._in_sandbox(caller, tab, genome, instructions)
             except (Unusable, BadGenome, SandboxFault) as error:
@@ -58,8 +61,9 @@ class AgentProposer:
     async def _in_sandbox(self, caller: Caller, tab: Tab, genome: Genome, instructions: str) -> tuple[Genome, str]:
         permit, settings = Permit(self.rig.project), self.rig.settings
         async with governed_door(self.gateway, caller, permit, settings) as door:
-            spec = source_mounts(self.rig.spec("proposer"), self.rig.project, settings.current)
-            async with self.sandboxes.open(replace(spec, door=door, env=permit.placeholders)) as sandbox:
+            spec, watch = with_source(self.rig.spec("proposer"), self.rig.project, settings.current)
+            spec = replace(spec, door=door, env=permit.environment(settings.current))
+            async with self.sandboxes.open(spec) as sandbox, supervised(watch.run()):
                 await sandbox.put(DATA, pack(genome))
                 rationale = await self._work(sandbox, tab, instructions)
                 return unpack(await sandbox.get(DATA, ARCHIVE_BYTES)), clip(rationale, LONGEST_RATIONALE)
@@ -81,7 +85,7 @@ class AgentProposer:
             kit_command("agent"),
             stdin=msgspec.json.encode(task),
             timeout=settings.sandbox.timeout,
-            held=tab.held,
+            held=lambda: self.fuel.holds(tab),
             on_line=hear,
         )
         if done.limit or not isinstance(last, wire.Finished):
@@ -94,9 +98,8 @@ def _why_not(done: Completed, last: wire.Event | None) -> str:
         return f"the sandbox was stopped at its {done.limit} limit"
     if isinstance(last, wire.GaveUp):
         return GAVE_UP[last.cause] + (f": {one_line(last.detail, 500)}" if last.detail else "")
-    return (
-        f"the agent ended with exit code {done.exit_code}: {one_line(done.stderr.decode(errors='replace')[-400:], 400)}"
-    )
+    said = one_line(done.stderr.decode(errors="replace")[-400:], 400)
+    return f"the agent ended with exit code {done.exit_code}" + (f": {said}" if said else "")
 
 
 def _blame(tab: Tab, problem: str) -> Unusable | Void:

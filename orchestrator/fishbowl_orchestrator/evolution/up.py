@@ -20,7 +20,7 @@ from fishbowl_orchestrator.fuel.pauses import Pauses
 from fishbowl_orchestrator.fuel.prices import Unpriced
 from fishbowl_orchestrator.gateway.gateway import open_gateway
 from fishbowl_orchestrator.money import dollars
-from fishbowl_orchestrator.mounts.source import source_mounts
+from fishbowl_orchestrator.mounts.source import with_source
 from fishbowl_orchestrator.rig import Rig
 from fishbowl_orchestrator.store.store import Store
 from fishbowl_orchestrator.tasks import supervised
@@ -52,6 +52,12 @@ async def up(rig: Rig, store: Store, generations: int | None, *, wait: bool) -> 
 
 async def _check_before_docker(rig: Rig, store: Store) -> None:
     settings, credential = rig.settings.initial, rig.source.credential
+    if (attempt := store.unfinished()) and attempt.demo != rig.source.demo:
+        if not attempt.demo:
+            raise UsageError(
+                f"Generation {attempt.generation} is partly paid for. Finish it with the real provider first."
+            )
+        store.abandon()
     if not store.unfinished():
         store.sync()
     try:
@@ -60,7 +66,7 @@ async def _check_before_docker(rig: Rig, store: Store) -> None:
     except Unpriced as error:
         raise UsageError(str(error)) from None
     Permit(rig.project).access(settings)
-    source_mounts(rig.spec("proposer"), rig.project, settings)
+    with_source(rig.spec("proposer"), rig.project, settings)
     if isinstance(credential, ApiKey):
         try:
             await credential.token()

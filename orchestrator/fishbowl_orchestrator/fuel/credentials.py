@@ -8,7 +8,7 @@ from typing import Protocol
 from fishbowl_orchestrator.errors import CredentialError, UsageError
 from fishbowl_orchestrator.project import Project
 from fishbowl_orchestrator.settings.schema import Provider
-from fishbowl_orchestrator.settings.variables import Variable, from_dotenv, lookup
+from fishbowl_orchestrator.settings.variables import Variable, from_dotenv, lookup, mark
 from fishbowl_proxy.protocol import Dialect, Reason
 
 
@@ -73,7 +73,8 @@ class ApiKey:
 
     def __init__(self, project: Project, name: str, dialect: Dialect) -> None:
         self._project, self._name, self._dialect = project, name, dialect
-        self._key, self._in_file = lookup(project, name), from_dotenv(project, name)
+        self._key, self._saved = lookup(project, name), mark(project.env_file)
+        self._in_file, self._refused = from_dotenv(project, name), False
 
     @property
     def origin(self) -> str:
@@ -81,7 +82,9 @@ class ApiKey:
 
     @property
     def remedy(self) -> str:
-        return f"Put a working key in {self._project.env_file}, as {self._name}=..."
+        beaten = self._in_file and self._key != self._in_file
+        note = " The key that is there now was passed over for the environment's." if beaten else ""
+        return f"Save {self._project.env_file} with a working key in it, as {self._name}=...{note}"
 
     async def token(self) -> Token:
         if (key := self._current()) is None:
@@ -91,19 +94,20 @@ class ApiKey:
         return key_token(self._dialect, key.value)
 
     def used(self, token: Token, *, refused: bool) -> None:
-        pass
+        self._refused = refused
 
     def fingerprint(self) -> object:
         return self._current()
 
     def _current(self) -> Variable | None:
         """The environment beats `.env` at the start. It cannot be changed after that, so a later edit beats it."""
+        saved = mark(self._project.env_file)
         try:
             in_file = from_dotenv(self._project, self._name)
         except UsageError:
             return self._key
-        if in_file and in_file != self._in_file:
-            self._key = self._in_file = in_file
+        if in_file and in_file != self._key and (self._refused or in_file != self._in_file) and saved != self._saved:
+            self._key, self._in_file, self._saved = in_file, in_file, saved
         return self._key
 
 

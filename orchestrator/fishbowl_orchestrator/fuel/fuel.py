@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from fishbowl_orchestrator.events import Paused
-from fishbowl_orchestrator.fuel.backoff import delay
 from fishbowl_orchestrator.fuel.credentials import NoToken
 from fishbowl_orchestrator.fuel.ledger import Exhausted
 from fishbowl_orchestrator.fuel.pauses import OutOfFuel, Pauses
@@ -18,12 +17,13 @@ from fishbowl_proxy.protocol import Caller, Failure, Grant, Refusal, Reserve, Se
 
 HOST = "host"
 PROBE = "probe"
-# Failures that no probe confirmed. After this many the host's own caller pauses, and a sandbox loses its attempt.
+# Failures in a row that no probe confirmed. The host's own callers then pause, and a sandbox loses its attempt.
 HOST_STRIKES = 3
 SANDBOX_STRIKES = {"auth": 3, "billing": 3, "rate_limit": 12, "unavailable": 12}
-# The agent loop never sends more than this. Only such a call can pause the run for money.
-ORDINARY_PROMPT = 1_000_000
+# One turn of the agent loop adds less than this to its prompt. Only such a call can pause the run for money.
+ORDINARY_GROWTH = 200_000
 POLL_SECONDS = 0.5
+TRIAL_POLL_SECONDS = 0.1
 BUDGET_REMEDY = {
     "total": "Raise budget.total_usd in fishbowl.toml.",
     "daily": "Wait for local midnight, or raise budget.daily_usd in fishbowl.toml.",
@@ -44,9 +44,8 @@ class Tab:
     strikes: int = 0
     outages: int = 0
     waiting: int = 0
-
-    def held(self) -> bool:
-        return self.waiting > 0
+    # The bound on the longest prompt that was answered.
+    prompt: int | None = None
 
     @property
     def out_of_fuel(self) -> bool:
@@ -59,6 +58,8 @@ class Fuel:
         self.till, self._pauses, self._proposer = till, pauses, proposer
         self.recovery = Recovery(list(dict.fromkeys((proposer, verifier))), self._address, till.credential, pauses)
         self._tabs: dict[Caller, Tab] = {}
+        # After a failure, one call goes alone until one is answered, since each that fails may be charged in full.
+        self._trial: int | None = None
         self._stop: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     @property
@@ -72,6 +73,11 @@ class Fuel:
             yield tab
         finally:
             del self._tabs[caller]
+            self._pauses.lift(caller)
+
+    def holds(self, tab: Tab) -> bool:
+        """Whether a pause is keeping this caller waiting, so that its clock should stand still."""
+        return tab.waiting > 0 and self._pauses.active
 
     async def until_stopped(self) -> None:
         """Raises `OutOfFuel` when a run that may not wait comes to a pause."""
@@ -79,11 +85,13 @@ class Fuel:
 
     async def reserve(self, request: Reserve) -> Grant | Refusal:
         tab = self._tabs.get(request.caller, Tab())
+        answer = None
         try:
             if request.caller.role != PROBE and (refusal := await self._after_failures(request, tab)):
                 return refusal
             with self._pauses.possible() as declare:
-                return await self._pay(request, tab, declare)
+                answer = await self._pay(request, tab, declare)
+            return answer
         except Unpriced as error:
             tab.failure = Failure(None, str(error), 400)
             return Refusal(request.id, 400, "model_not_priced", str(error))
@@ -92,12 +100,16 @@ class Fuel:
             if not self._stop.done():
                 self._stop.set_exception(stop)
             return await asyncio.Future[Refusal]()
+        finally:
+            if self._trial == request.id and not isinstance(answer, Grant):
+                self._trial = None
 
     def settle(self, bill: Settle) -> None:
         sale = self.till.settle(bill)
         caller, failure = sale.request.caller, bill.failure
         tab = self._tabs.get(caller, Tab())
         tab.answered |= bill.answered
+        self._trial = None if self._trial == bill.id else self._trial
         if failure or bill.answered:
             tab.failure, tab.starved = failure, False
         if bill.truncated and sale.reservation and (cap := sale.reservation.clamped_by):
@@ -106,35 +118,36 @@ class Fuel:
         if failure and failure.reason and caller.role != PROBE:
             tab.strikes += 1
             self.recovery.suspect(sale.request.demand.model, failure)
-        elif bill.answered and caller.sandbox == HOST:
-            tab.strikes = 0
+        elif bill.answered and caller.role != PROBE:
+            tab.strikes = self.recovery.rounds = 0
+            tab.prompt = max(tab.prompt or 0, sale.request.demand.prompt.prompt)
         if failure is None or failure.reason is None:
             self._pauses.lift(caller)
 
     async def _after_failures(self, request: Reserve, tab: Tab) -> Refusal | None:
-        """Waits for the provider, and slows a caller whose calls keep failing although probes succeed."""
+        """Waits for the provider, and deals with a caller whose calls keep failing although probes succeed."""
+        recovery = self.recovery
         with _holding(tab):
-            await self.recovery.healthy.wait()
-            if tab.outages != self.recovery.outages:
-                tab.outages, tab.strikes = self.recovery.outages, 0
-            failure = tab.failure
-            if not (tab.strikes and failure and failure.reason):
-                return None
-            if request.caller.sandbox == HOST:
-                if tab.strikes >= HOST_STRIKES:
-                    self._pauses.declare(request.caller, describe(failure, self._address, self.till.credential))
-            elif tab.strikes >= (SANDBOX_STRIKES[failure.reason] if self._pauses.wait else HOST_STRIKES):
-                message = f"The provider answers others, but keeps failing this sandbox: {one_line(failure.message)}"
-                return Refusal(request.id, 400, "calls_keep_failing", message)
-            await asyncio.sleep(delay(tab.strikes - 1))
-            await self.recovery.healthy.wait()
+            await recovery.healthy.wait()
+            if tab.outages != recovery.outages:
+                tab.outages, tab.strikes = recovery.outages, 0
+            if tab.strikes and (failure := tab.failure) and failure.reason:
+                if request.caller.sandbox == HOST:
+                    if max(tab.strikes, recovery.rounds) >= HOST_STRIKES:
+                        self._pauses.declare(request.caller, describe(failure, self._address, self.till.credential))
+                elif tab.strikes >= (SANDBOX_STRIKES[failure.reason] if self._pauses.wait else HOST_STRIKES):
+                    message = f"The provider answers others, but fails this sandbox: {one_line(failure.message)}"
+                    return Refusal(request.id, 400, "calls_keep_failing", message)
+            while self._trial is not None or not recovery.healthy.is_set():
+                await asyncio.sleep(TRIAL_POLL_SECONDS)
+        self._trial = request.id if recovery.rounds else None
         return None
 
     async def _pay(self, request: Reserve, tab: Tab, declare: Callable[[Paused], None]) -> Grant | Refusal:
         caller, demand = request.caller, request.demand
-        ordinary = caller.sandbox == HOST or (
-            demand.model == self._proposer and demand.prompt.prompt <= ORDINARY_PROMPT
-        )
+        # A sandbox's first call is the agent loop's own, since nothing of the genome has run by then.
+        modest = tab.prompt is None or demand.prompt.prompt <= tab.prompt + ORDINARY_GROWTH
+        ordinary = caller.sandbox == HOST or (demand.model == self._proposer and modest)
         while True:
             try:
                 sold = await self.till.sell(request, whole=tab.starved)

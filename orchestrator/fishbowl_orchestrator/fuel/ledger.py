@@ -75,14 +75,13 @@ class Ledger:
 
     def settle(self, reservation: Reservation, bill: Settle) -> None:
         state, usage = "estimated" if bill.estimated else "measured", msgspec.json.encode(bill.usage).decode()
-        self._db.execute(
-            "UPDATE calls SET state = ?, cost = ?, usage = ? WHERE id = ?", (state, bill.cost, usage, reservation.call)
-        )
+        values = state, bill.cost, usage, bool(bill.failure and bill.failure.reason), reservation.call
+        self._db.execute("UPDATE calls SET state = ?, cost = ?, usage = ?, failed = ? WHERE id = ?", values)
 
     def spent(self, cap: Cap, caller: Caller | None = None) -> int:
         """What has been settled against a cap."""
         if cap == "generation":
-            return self._sum("calls", "state != 'open'", cap, caller)
+            return self._sum("calls", "state != 'open' AND NOT failed", cap, caller)
         return self._sum("spend", "1", cap, caller)
 
     def settle_dead_runs(self) -> None:

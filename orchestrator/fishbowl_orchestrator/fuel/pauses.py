@@ -36,6 +36,10 @@ class Pauses:
         self._causes: dict[object, Paused] = {}
         self._shown: Paused | None = None
 
+    @property
+    def active(self) -> bool:
+        return self._shown is not None
+
     def declare(self, owner: object, pause: Paused) -> None:
         if not self.wait:
             raise OutOfFuel(pause)
@@ -64,6 +68,10 @@ class Pauses:
     def _publish(self) -> None:
         pause = next(iter(self._causes.values()), None)
         if _reason(pause) == _reason(self._shown):
+            if pause and pause != self._shown:
+                self._shown = pause
+                query = "UPDATE pauses SET message = ?, remedy = ? WHERE run = ? AND until IS NULL"
+                self._db.execute(query, (pause.message, pause.remedy, self._run))
             return
         self._shown = pause
         self._end_row()

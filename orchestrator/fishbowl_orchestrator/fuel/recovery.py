@@ -46,18 +46,20 @@ class Recovery:
         self.healthy = asyncio.Event()
         # How many times a probe has confirmed a failure.
         self.outages = 0
-        # Both models are probed at the start.
+        # Rounds of probing since a real call was last answered. Probes that pass while calls fail back off too.
+        self.rounds = 0
         self._suspected = asyncio.Event()
         self._suspected.set()
         self._suspicion: Failure | None = None
+        # Every model is probed at the start, and after that only the one in doubt.
+        self._doubted = list(models)
 
     def suspect(self, model: str, failure: Failure) -> None:
         if self.healthy.is_set():
             self.healthy.clear()
             self._suspected.set()
             # The wait that another model asks for says nothing about the configured ones.
-            self._suspicion = failure if model in self._models else None
-            self._models.sort(key=lambda name: name != model)
+            self._doubted, self._suspicion = ([model], failure) if model in self._models else (self._models[:1], None)
 
     async def watch(self, probe: Probe) -> None:
         while True:
@@ -72,21 +74,21 @@ class Recovery:
             for failed in itertools.count():
                 if failure and _lasting(failure, failed):
                     declare(describe(failure, self._address, self._credential))
-                await self._wait(delay(failed, failure.retry_after if failure else None), tried)
+                await self._wait(delay(self.rounds, failure.retry_after if failure else None), tried)
                 tried = self._credential.fingerprint()
-                if (failure := await self._probe_all(probe)) is None:
+                self.rounds += 1
+                if (failure := await self._probe_doubted(probe)) is None:
                     return
                 self.outages += 1
 
-    async def _probe_all(self, probe: Probe) -> Failure | None:
-        for model in list(self._models):
-            if failure := await probe(model):
+    async def _probe_doubted(self, probe: Probe) -> Failure | None:
+        while self._doubted:
+            if failure := await probe(model := self._doubted[0]):
                 if failure.reason is None:
                     said = one_line(failure.message, 500)
                     raise UsageError(f"{self._address} refused the model {model!r} ({failure.status}: {said}).")
-                # Asking the failing model first keeps a pause to one probe a round.
-                self._models.sort(key=lambda name: name != model)
                 return failure
+            del self._doubted[0]
         return None
 
     async def _wait(self, seconds: float, tried: object) -> None:

@@ -12,6 +12,8 @@ from fishbowl_orchestrator.sandbox.interface import Process
 from fishbowl_proxy.protocol import Done, FromGateway, FromHost, HangUp, HostReply, decode_from_gateway, encode
 
 log = structlog.get_logger()
+# A sandbox may find a way to make the gateway complain, and must not fill the disk by it.
+LOGGED_BYTES = 2**18
 
 
 class GatewayLost(EngineError):
@@ -64,7 +66,9 @@ class Link:
 
     async def _last_words(self) -> str:
         kept: deque[bytes] = deque(maxlen=2)
+        room = LOGGED_BYTES
         while chunk := await self._process.stderr.read(4000):
-            log.warning("gateway", said=chunk.decode(errors="replace"))
+            if (room := room - len(chunk)) > 0:
+                log.warning("gateway", said=chunk.decode(errors="replace"))
             kept.append(chunk)
         return b"".join(kept).decode(errors="replace").strip()[-2000:]

@@ -3,7 +3,7 @@
 import os
 import stat
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +20,7 @@ SEARCHED_BYTES = 16 * 2**20
 # A shorter value is a stand-in for a local server, and would be found everywhere.
 SHORTEST_SEARCHED = 6
 GIT_RUNS = ("hooks", "config", "config.worktree", "commondir")
+GIT_WHY = "git on this machine runs what it names"
 OWN_PACKAGES = ("fishbowl", "fishbowl_orchestrator", "fishbowl_proxy", "fishbowl_agent", "fishbowl_images")
 
 
@@ -59,13 +60,12 @@ class Hazards:
             return Hazard(path, "it is fishbowl's state", True)
         if stat.S_ISDIR(found.st_mode) and not os.access(path, os.R_OK):
             return Hazard(path, "it cannot be searched", True)
-        in_git = path.name in GIT_RUNS and ".git" in path.parts and (path.parent / "HEAD").exists()
-        if in_git or (path.name == ".git" and not stat.S_ISDIR(found.st_mode)):
-            return Hazard(path, "git on this machine runs what it names", False)
+        if _git_obeys(path) or (path.name == ".git" and not stat.S_ISDIR(found.st_mode)):
+            return Hazard(path, GIT_WHY, False)
         return self.places.get(path)
 
-    def below(self, source: Path) -> Iterator[Hazard]:
-        """Follows no link and enters no other filesystem, as the mount does not."""
+    def below(self, source: Path, entering: Callable[[Path], bool] = lambda _: True) -> Iterator[Hazard]:
+        """Follows no link and enters no other filesystem, as the mount does not. Asks before it enters a folder."""
         device, seen = source.stat().st_dev, 0
         folders = [source] if source.is_dir() else []
         while folders:
@@ -77,7 +77,7 @@ class Hazards:
                     if hazard := self.at(path, found):
                         yield hazard
                     is_folder = stat.S_ISDIR(found.st_mode) and not (found.st_dev != device and _is_mounted(path))
-                    if is_folder and not (hazard and hazard.hide):
+                    if is_folder and not (hazard and hazard.hide) and entering(path):
                         folders.append(path)
 
     def _secret_in_file(self, path: Path, size: int) -> str | None:
@@ -89,6 +89,13 @@ class Hazards:
             named = (name for name in self.names if path.name == ".env" and name.encode() in data)
             return self.secret_in(data) or next(named, None)
         return None
+
+
+def _git_obeys(path: Path) -> bool:
+    """In `.git` or one of its modules and worktrees, and not a branch that happens to have such a name."""
+    if path.name not in GIT_RUNS or ".git" not in path.parts:
+        return False
+    return not {"refs", "logs"}.intersection(path.parts[path.parts.index(".git") :])
 
 
 def _is_mounted(folder: Path) -> bool:

@@ -1,13 +1,14 @@
 """`--mount PATH[:DEST][:rw]`, with each hazard inside covered by a mount of its own."""
 
-import asyncio
 import posixpath
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from fishbowl_orchestrator.errors import UsageError
-from fishbowl_orchestrator.mounts.hazards import Hazard, Hazards
+from fishbowl_orchestrator.mounts.git import led_to
+from fishbowl_orchestrator.mounts.hazards import GIT_WHY, Hazard, Hazards
+from fishbowl_orchestrator.mounts.watch import Watch
 from fishbowl_orchestrator.project import SETTINGS_NAME
 from fishbowl_orchestrator.sandbox.interface import DOOR, Mount
 from fishbowl_orchestrator.sandbox.kit import KIT
@@ -15,7 +16,6 @@ from fishbowl_orchestrator.trust import trusted_folders
 
 KERNEL = ("/proc", "/sys", "/dev")
 MOST_COVERS = 500
-WATCH_SECONDS = 0.02
 
 
 def parse_mount(text: str) -> Mount:
@@ -38,30 +38,14 @@ def parse_mount(text: str) -> Mount:
 
 @dataclass
 class Plan:
+    watch: Watch
     mounts: dict[str, Mount] = field(default_factory=dict)
     hidden_folders: list[str] = field(default_factory=list)
     covered: list[Hazard] = field(default_factory=list)
-    # Files that are not there, and would be obeyed on this machine if the sandbox made them.
-    absent: list[Path] = field(default_factory=list)
-
-    async def watch(self) -> None:
-        """A cover falls off a file that is replaced from outside, as most editors do when they save."""
-        inodes = {hazard.path: _inode(hazard.path) for hazard in self.covered}
-        while True:
-            await asyncio.sleep(WATCH_SECONDS)
-            for path, inode in inodes.items():
-                if _inode(path) != inode:
-                    raise UsageError(f"{path} was replaced, which uncovered it, so the sandbox was stopped. Check it.")
-
-    def disarm(self) -> Iterator[Path]:
-        """Sets aside what the sandbox made of the `absent` files."""
-        for path in self.absent:
-            if _inode(path):
-                yield path.replace(path.with_name(f"{path.name}.from-sandbox"))
 
 
 def plan_mounts(mounts: Iterable[Mount], hazards: Hazards, empty_file: Path) -> Plan:
-    plan = Plan()
+    plan = Plan(Watch(hazards))
     for mount in sorted(mounts, key=lambda mount: mount.target):
         if mount.target in plan.mounts:
             raise UsageError(f"Two mounts have the destination {mount.target}.")
@@ -72,9 +56,15 @@ def plan_mounts(mounts: Iterable[Mount], hazards: Hazards, empty_file: Path) -> 
         plan.mounts[mount.target] = mount
         if mount.writable:
             _make_room_for_covers(mount.source)
-        for hazard in hazards.below(mount.source):
+        for hazard in plan.watch.survey(mount.source):
             if hazard.hide or mount.writable:
                 _cover(plan, mount, hazard, empty_file)
+        for path in [path for hazard in plan.covered if hazard.why == GIT_WHY for path in led_to(hazard.path)]:
+            if mount.writable and mount.source in path.parents and all(path != hazard.path for hazard in plan.covered):
+                if path.exists():
+                    _cover(plan, mount, Hazard(path, GIT_WHY, False), empty_file)
+                else:
+                    plan.watch.absent.append(path)
     return plan
 
 
@@ -100,6 +90,7 @@ def _cover(plan: Plan, mount: Mount, hazard: Hazard, empty_file: Path) -> None:
     if len(plan.covered) == MOST_COVERS:
         raise UsageError(f"{mount.source} holds over {MOST_COVERS} things to hide or protect. Mount a part of it.")
     plan.covered.append(hazard)
+    plan.watch.cover(hazard)
     target = posixpath.join(mount.target, inside)
     if hazard.hide and path.is_dir():
         plan.hidden_folders.append(target)
@@ -111,12 +102,3 @@ def _cover(plan: Plan, mount: Mount, hazard: Hazard, empty_file: Path) -> None:
             place = posixpath.join(mount.target, parent)
             above = plan.mounts[posixpath.dirname(place)]
             plan.mounts.setdefault(place, Mount(mount.source / parent, place, above.writable))
-        if path.name == "config" and not (redirect := path.with_name("commondir")).exists():
-            plan.absent.append(redirect)
-
-
-def _inode(path: Path) -> int | None:
-    try:
-        return path.lstat().st_ino
-    except OSError:
-        return None

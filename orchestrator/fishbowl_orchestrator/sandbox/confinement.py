@@ -1,6 +1,7 @@
 """What a container is denied. This is the whole of the isolation that Docker is asked for."""
 
 import math
+from pathlib import PurePosixPath
 from typing import Any
 
 from docker.types import LogConfig
@@ -47,13 +48,16 @@ def host_config(spec: Spec, user: tuple[int, int], engine_cpus: int) -> dict[str
         mount["BindOptions"] = {"NonRecursive": True}
     if spec.door:
         mounts.append(DockerMount(DOOR, spec.door, read_only=True, no_copy=True))
-    taken = {mount.target for mount in spec.mounts}
+    # A tmpfs inside one of the user's mounts would hide their files, and lose what is written there.
+    own = [
+        path for path in (DATA, "/tmp") if not any(PurePosixPath(path).is_relative_to(m.target) for m in spec.mounts)
+    ]
+    declared = [path for path in spec.scratch if all(path != mount.target for mount in spec.mounts)]
     return hardened(limits.memory, limits.pids) | {
         "network_mode": "none",
         "nano_cpus": int(min(limits.cpus, engine_cpus) * 1e9),
         "ulimits": [{"Name": "nofile", "Soft": OPEN_FILES, "Hard": OPEN_FILES}, {"Name": "core", "Soft": 0, "Hard": 0}],
-        "tmpfs": {path: scratch for path in (DATA, "/tmp", *spec.scratch) if path not in taken}
-        | dict.fromkeys(spec.hidden, "ro,size=4k"),
+        "tmpfs": dict.fromkeys([*own, *declared], scratch) | dict.fromkeys(spec.hidden, "ro,size=4k"),
         "mounts": mounts,
         "runtime": spec.runtime,
     }

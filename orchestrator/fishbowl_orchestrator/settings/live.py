@@ -1,7 +1,6 @@
 """Following edits to the settings and `.env` while a run goes on. A broken edit changes nothing."""
 
 import asyncio
-import hashlib
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,7 +11,7 @@ from fishbowl_orchestrator.project import Project
 from fishbowl_orchestrator.runs import Run, live_runs
 from fishbowl_orchestrator.settings.load import Flags, load_settings
 from fishbowl_orchestrator.settings.schema import Settings
-from fishbowl_orchestrator.settings.variables import read_text
+from fishbowl_orchestrator.settings.variables import mark, read_text
 
 POLL_SECONDS = 0.2
 FIXED_AT_START = ("provider", "models", "sandbox", "evolution")
@@ -23,7 +22,7 @@ Listener = Callable[[Settings], Awaitable[None]]
 class LiveSettings:
     def __init__(self, project: Project, flags: Flags | None = None, report: Report = lambda _: None) -> None:
         self.project, self._flags, self._report = project, flags, report
-        self._seen = _fingerprint(project)
+        self._seen = self._marks()
         self.initial = self.current = load_settings(project, flags)
         self._had_text = self._has_text()
         self._listeners: list[Listener] = []
@@ -38,19 +37,19 @@ class LiveSettings:
             self._listeners.remove(listener)
 
     async def watch(self, run: Run) -> None:
-        run.file("settings").write_text(self._seen)
+        run.file("settings").write_text(self._seen[0])
         previous = self._seen
         while True:
             await asyncio.sleep(POLL_SECONDS)
             # A file is taken up once it has stood still, since half of one can be valid and lack its deny rules.
-            if (now := _fingerprint(self.project)) == previous != self._seen:
+            if (now := self._marks()) == previous != self._seen:
                 self._seen = now
                 try:
                     await self._reload()
                 except UsageError as error:
                     self._report(Notice(f"The old settings stay in force. {error}", warning=True))
                 else:
-                    run.file("settings").write_text(now)
+                    run.file("settings").write_text(now[0])
             previous = now
 
     async def _reload(self) -> None:
@@ -65,6 +64,9 @@ class LiveSettings:
         note = f" The change to {', '.join(late)} takes effect at the next start." if late else ""
         self._report(Notice(f"Settings reloaded.{note}", warning=bool(late)))
 
+    def _marks(self) -> tuple[str, str]:
+        return mark(self.project.settings_file), mark(self.project.env_file)
+
     def _has_text(self) -> bool:
         return bool(read_text(self.project.settings_file).strip())
 
@@ -74,16 +76,7 @@ def await_reload(project: Project, seconds: float = 10) -> None:
     deadline = time.monotonic() + seconds
     for live in live_runs(project.state):
         with suppress(FileNotFoundError):
-            while live.run.is_alive() and live.run.file("settings").read_text() != _fingerprint(project):
+            while live.run.is_alive() and live.run.file("settings").read_text() != mark(project.settings_file):
                 if time.monotonic() > deadline:
                     raise UsageError(f"The change is saved, but {live} has not taken it up. See what that printed.")
                 time.sleep(POLL_SECONDS / 4)
-
-
-def _fingerprint(project: Project) -> str:
-    marks = []
-    for path in (project.settings_file, project.env_file):
-        with suppress(OSError):
-            found = path.stat()
-            marks.append((path.name, found.st_ino, found.st_size, found.st_mtime_ns))
-    return hashlib.sha256(repr(marks).encode()).hexdigest()

@@ -32,16 +32,32 @@ Flags = Mapping[str, Mapping[str, object]]
 
 class _Variables(EnvSettingsSource):
     def __init__(self, variables: Mapping[str, str]) -> None:
-        self._ours = {name.lower(): value for name, value in variables.items() if name.startswith(PREFIX) and value}
-        super().__init__(Settings)
+        # An empty variable is an unset one, except where empty has a meaning.
+        given = {name: value for name, value in variables.items() if value or name.endswith("__API_KEY_ENV")}
+        self._ours = {key: value for name, value in given.items() if (key := _key(name))}
+        super().__init__(Settings, case_sensitive=True)
 
     def _load_env_vars(self) -> Mapping[str, str | None]:
-        return self._ours
+        return {PREFIX + key: value for key, value in self._ours.items()}
 
     def __call__(self) -> dict[str, Any]:
         # pydantic-settings passes over a variable whose section it does not know.
-        paths = [name[len(PREFIX) :].split("__") for name in self._ours if "__" in name]
-        return {path[0]: {} for path in paths} | super().__call__()
+        return {key.partition("__")[0]: {} for key in self._ours} | super().__call__()
+
+
+def _key(variable: str) -> str | None:
+    """Section and key in lower case. The name of a secret or a model, between them, keeps its own."""
+    if not variable.startswith(PREFIX):
+        return None
+    section, *rest = variable.removeprefix(PREFIX).split("__")
+    if rest:
+        return "__".join([section.lower(), *rest[:-1], rest[-1].lower()])
+    section, _, key = section.partition("_")
+    if section.lower() not in Settings.model_fields:
+        return None
+    if key:
+        raise UsageError(f"There is no setting {variable}. Did you mean {PREFIX}{section}__{key}?")
+    return section.lower()
 
 
 def load_settings(project: Project, flags: Flags | None = None, *, text: str | None = None) -> Settings:

@@ -35,6 +35,15 @@ def read_text(path: Path) -> str:
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
 
 
+def mark(path: Path) -> str:
+    """Changes whenever the file is saved."""
+    try:
+        found = path.stat()
+    except OSError:
+        return "absent"
+    return f"{found.st_ino} {found.st_size} {found.st_mtime_ns}"
+
+
 def dotenv(project: Project) -> dict[str, str]:
     # A folder of this name is someone's virtual environment.
     if not is_trusted(project) or project.env_file.is_dir():

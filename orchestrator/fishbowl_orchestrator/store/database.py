@@ -48,6 +48,7 @@ def _create(db: sqlite3.Connection, state: Path) -> None:
     # Switching to WAL does not wait for other connections, so two first starts must take turns.
     with FileLock(state / "state.lock"):
         if _format(db) == 0:
+            (state / ".gitignore").write_text("*\n")
             db.execute("PRAGMA journal_mode = WAL")
             schema = files(__package__).joinpath("schema.sql").read_text()
             db.executescript(f"BEGIN; {schema} PRAGMA user_version = {FORMAT}; COMMIT;")

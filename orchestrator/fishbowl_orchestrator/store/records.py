@@ -36,6 +36,7 @@ class Attempt(Struct, frozen=True):
     id: int
     generation: int
     parent: int
+    demo: bool
 
 
 class Verdict(Struct, frozen=True):

@@ -6,6 +6,7 @@ CREATE TABLE attempts (
     generation INTEGER NOT NULL,
     parent     INTEGER NOT NULL REFERENCES entries,
     began      REAL NOT NULL,
+    demo       INTEGER NOT NULL,
     closed     INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX attempts_open ON attempts (id) WHERE NOT closed;
@@ -63,7 +64,9 @@ CREATE TABLE calls (
     day        TEXT NOT NULL,
     -- The demo provider's prices are pretend, and never count against real money.
     demo       INTEGER NOT NULL,
-    usage      TEXT
+    usage      TEXT,
+    -- A call that the provider failed is paid for, but is not held against its generation's cap.
+    failed     INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX calls_open ON calls (run) WHERE state = 'open';
 CREATE INDEX calls_by_attempt ON calls (attempt);

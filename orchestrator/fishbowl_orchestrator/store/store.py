@@ -60,16 +60,22 @@ class Store:
 
     def unfinished(self) -> Attempt | None:
         """The attempt with steps paid for and no outcome. Finish it before `sync`, which drops it for an edit."""
-        query = "SELECT id, generation, parent FROM attempts WHERE NOT closed AND id IN (SELECT attempt FROM steps)"
+        query = "SELECT * FROM attempts WHERE NOT closed AND id IN (SELECT attempt FROM steps)"
         row = self.db.execute(query).fetchone()
-        return Attempt(*row) if row else None
+        return Attempt(row["id"], row["generation"], row["parent"], bool(row["demo"])) if row else None
 
-    def begin(self, parent: Entry) -> Attempt:
+    def begin(self, parent: Entry, *, demo: bool = False) -> Attempt:
         with transaction(self.db):
             self._close_attempts()
-            values = self.history.counter() + 1, parent.id, time.time()
-            cursor = self.db.execute("INSERT INTO attempts (generation, parent, began) VALUES (?, ?, ?)", values)
-            return Attempt(cursor.lastrowid or 0, *values[:2])
+            values = self.history.counter() + 1, parent.id, demo, time.time()
+            cursor = self.db.execute(
+                "INSERT INTO attempts (generation, parent, demo, began) VALUES (?, ?, ?, ?)", values
+            )
+            return Attempt(cursor.lastrowid or 0, *values[:3])
+
+    def abandon(self) -> None:
+        with transaction(self.db):
+            self._close_attempts()
 
     def step(self, attempt: Attempt, name: str, shape: type[T]) -> T | None:
         row = self.db.execute("SELECT result FROM steps WHERE attempt = ? AND name = ?", (attempt.id, name)).fetchone()
@@ -78,14 +84,14 @@ class Store:
     def save_step(self, attempt: Attempt, name: str, result: object) -> None:
         self.db.execute("INSERT INTO steps VALUES (?, ?, ?)", (attempt.id, name, msgspec.json.encode(result)))
 
-    def record(self, attempt: Attempt, verdict: Verdict, commit: str | None, *, demo: bool) -> Entry:
+    def record(self, attempt: Attempt, verdict: Verdict, commit: str | None) -> Entry:
         """The commit point of a generation."""
         summary = one_line(verdict.rationale.strip().partition("\n")[0] or verdict.reason)
         with transaction(self.db):
             number = self._insert("generation", attempt.generation, attempt.parent, commit, summary)
             self.db.execute(
                 "UPDATE entries SET attempt = ?, outcome = ?, verdict = ?, demo = ? WHERE id = ?",
-                (attempt.id, verdict.outcome, msgspec.json.encode(verdict).decode(), demo, number),
+                (attempt.id, verdict.outcome, msgspec.json.encode(verdict).decode(), attempt.demo, number),
             )
             scores = [(number, score.strand, score.dimension, score.value) for score in verdict.scores]
             self.db.executemany("INSERT INTO scores VALUES (?, ?, ?, ?)", scores)
@@ -116,7 +122,8 @@ class Store:
                 time.sleep(SAVE_SECONDS)
                 return admit(files_in(self._data))
         except BadGenome as error:
-            raise UsageError(f"{self._data} is not a usable genome: {error}. Nothing in it was changed.") from None
+            way_out = " Mend it, or move it aside to get the accepted genome back." if self.history.head() else ""
+            raise UsageError(f"{self._data} is not a usable genome: {error}.{way_out}") from None
 
     def _write_data(self, found: Genome, wanted: Genome) -> bool:
         try:

@@ -5,7 +5,7 @@ door        listens on one sandbox's socket, and keeps its `journal` of audit re
 connection  is one client of a door; it hands mitmproxy's hooks to an exchange
 exchange    is one request and its response: an `ordinary` one, or a `model` call
 network     looks names up, and connects only to addresses that were checked
-layers      bounds what mitmproxy would buffer without limit
+layers      bounds what mitmproxy would buffer without limit, and `mending` fills two gaps in its HTTP
 
 mitmproxy's addon manager logs an exception in a hook and then forwards the request. So it is not used: a connection
 calls its own hooks, sets a denial before anything else, and clears it last.

@@ -14,6 +14,7 @@ from mitmproxy.options import Options
 from fishbowl_proxy.audit import AuditLog
 from fishbowl_proxy.edge.channel import Channel
 from fishbowl_proxy.edge.door import Door, Shared
+from fishbowl_proxy.edge.mending import mend
 from fishbowl_proxy.edge.network import CheckedLoop, Network
 from fishbowl_proxy.policy.rules import BadRule
 from fishbowl_proxy.protocol import AUDIT, DOORS, Access, Amend, Close, Done, HangUp, HostCall, HostReply, Open, Start
@@ -40,6 +41,7 @@ def set_up_mitmproxy(extra_ca: str) -> tuple[Options, TlsConfig]:
     options.add_option("store_streamed_bodies", bool, False, "")
     options.add_option("body_size_limit", str | None, None, "")
     options.add_option("stream_large_bodies", str | None, None, "")
+    mend()
     tls = TlsConfig()
     Master(options).addons.add(tls)
     tls.configure({"confdir"})

@@ -85,6 +85,12 @@ class Connection(server.LiveConnectionHandler):
         streams.reader = SimpleNamespace(read=partial(valve.read, streams.reader))
         await super().handle_connection(connection)
 
+    def log(self, message: str, level: int = logging.INFO, exc_info: Any = None) -> None:
+        """mitmproxy logs a crash of its layers and carries on, which leaves the client waiting."""
+        if level >= logging.ERROR:
+            logging.error(message, exc_info=exc_info)
+            self.cut("a fault of the gateway")
+
     async def hook_task(self, hook: Any) -> None:
         task = asyncio.current_task()
         assert task

@@ -9,7 +9,7 @@ import msgspec
 from mitmproxy.http import Headers, HTTPFlow, Response
 
 from fishbowl_proxy.edge.exchange import Exchange, stream_in_chunks
-from fishbowl_proxy.policy.decide import Decision
+from fishbowl_proxy.policy.decide import Decision, denial
 from fishbowl_proxy.policy.rules import Request
 from fishbowl_proxy.protocol import FAILURE_HEADER, PLACEHOLDER_KEY, Grant, Refusal, Reserve, Settle
 from fishbowl_proxy.providers.dialect import BODY_BYTES, Call, Refused
@@ -58,15 +58,15 @@ class ModelCall(Exchange):
             self.door.memory += weight
 
     async def on_request(self) -> None:
+        if denied := denial(self.door.policy, self.request):
+            return await self._refuse(Refused("denied_by_rule", f"fishbowl denied it: {denied.reason}.", 403), denied)
         try:
             call = self._vet()
             self.details["model"] = call.demand.model or None
             grant = await self._reserve(call)
         except Refused as refused:
-            response = self._error(refused.status, refused.code, refused.message)
-            response.headers["x-should-retry"] = "false"
-            return await self.deny(Decision(False, refused.message), response)
-        self._meter = Meter(self._dialect.reading(call.demand), call.demand, grant)
+            return await self._refuse(refused, Decision(False, refused.message))
+        self._meter = Meter(self._dialect.reading(call.demand), call.demand, grant, streams=call.streams)
         self.record(MODEL_ROUTE)
         try:
             addresses = await self.connection.look_up(self.request)
@@ -132,6 +132,11 @@ class ModelCall(Exchange):
         self.door.memory -= self._weight
         self._weight = 0
         super().end(status, bill.failure.message if bill and bill.failure else error, bill)
+
+    async def _refuse(self, refused: Refused, decision: Decision) -> None:
+        response = self._error(refused.status, refused.code, refused.message)
+        response.headers["x-should-retry"] = "false"
+        await self.deny(decision, response)
 
     def _vet(self) -> Call:
         if self._route is None:

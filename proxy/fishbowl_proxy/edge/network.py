@@ -47,6 +47,10 @@ class Network:
     def __init__(self, start: Start) -> None:
         self._proxy = urlsplit(start.upstream_proxy) if start.upstream_proxy else None
         self._no_proxy, self._alias = start.no_proxy, start.host_alias
+        self._login = b""
+        if self._proxy and self._proxy.username:
+            login = f"{unquote(self._proxy.username)}:{unquote(self._proxy.password or '')}"
+            self._login = base64.b64encode(login.encode())
 
     async def look_up(self, request: Request) -> Sequence[str]:
         """Empty for a name that the company's proxy will look up. Raises `OSError`."""
@@ -77,9 +81,12 @@ class Network:
 
     def sign(self, flow: HTTPFlow) -> None:
         """Adds the login for the company's proxy to a request that is addressed to it."""
-        if self._proxy and self._proxy.username:
-            login = f"{unquote(self._proxy.username)}:{unquote(self._proxy.password or '')}"
-            flow.request.headers["Proxy-Authorization"] = "Basic " + base64.b64encode(login.encode()).decode()
+        if self._login:
+            flow.request.headers["Proxy-Authorization"] = b"Basic " + self._login
+
+    def stand_ins(self, request: Request) -> dict[bytes, bytes]:
+        """A proxy's error page may quote a plain request, login and all."""
+        return {self._login: b"hidden"} if self._login and request.scheme == "http" and self._proxied(request) else {}
 
     def _checked(self, host: str, addresses: Sequence[str]) -> Checked:
         return Checked.at(host, [self._alias] if self._alias and is_loopback(host) else addresses)

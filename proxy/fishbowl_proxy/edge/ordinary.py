@@ -85,7 +85,7 @@ class Ordinary(Exchange):
             headers.pop(name, None)
         fields, stand_ins = self.door.keyring.swap(self.request, headers.fields)
         headers.fields = tuple(fields)
-        if stand_ins:
+        if stand_ins := stand_ins | self.door.shared.network.stand_ins(self.request):
             self._scrubber = Scrubber(stand_ins)
             headers["Accept-Encoding"] = "identity"
         self.door.shared.network.aim(self.flow, self.request, addresses)

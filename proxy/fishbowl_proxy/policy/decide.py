@@ -16,7 +16,7 @@ class Policy:
 
     @classmethod
     def parse(cls, allow: Iterable[str] = (), deny: Iterable[str] = ()) -> Self:
-        return cls(tuple(map(parse_rule, allow)), tuple(map(parse_rule, deny)))
+        return cls(tuple(map(parse_rule, allow)), tuple(parse_rule(rule, denies=True) for rule in deny))
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,10 @@ class Decision:
 def decide(policy: Policy, request: Request, addresses: Sequence[str] = ()) -> Decision:
     """Deny wins; a request that no rule allows is denied. Ask again with `addresses` once they are known."""
     addresses = [normal_host(address) for address in addresses or known_addresses(request.host) or ()]
-    if rule := denying_rule(policy, request, addresses):
-        return Decision(False, f"the deny rule {rule.text!r} covers it", rule.text)
+    if denied := denial(policy, request, addresses):
+        return denied
+    if request.method in ("TRACE", "TRACK"):
+        return Decision(False, f"{request.method} would show the sandbox the headers that the gateway adds")
     private = next((address for address in addresses if not is_public(ip_address(address))), None)
     # Servers differ on what an odd path means, so an allow rule must hold for both readings.
     rules = [rule for rule in policy.allow if rule.covers(request) and rule.covers(request, loosely=True)]
@@ -44,6 +46,9 @@ def decide(policy: Policy, request: Request, addresses: Sequence[str] = ()) -> D
     return Decision(False, "no rule allows it", remedy=place)
 
 
-def denying_rule(policy: Policy, request: Request, addresses: Sequence[str] = ()) -> Rule | None:
+def denial(policy: Policy, request: Request, addresses: Sequence[str] = ()) -> Decision | None:
     names = [request, *(replace(request, host=address) for address in addresses)]
-    return next((r for r in policy.deny if any(r.covers(n) or r.covers(n, loosely=True) for n in names)), None)
+    for rule in policy.deny:
+        if any(rule.covers(name) or rule.covers(name, loosely=True) for name in names):
+            return Decision(False, f"the deny rule {rule.text!r} covers it", rule.text)
+    return None

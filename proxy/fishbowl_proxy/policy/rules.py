@@ -1,8 +1,11 @@
 """A rule: `[METHOD[,METHOD]] [SCHEME://]HOST[:PORT][/PATH]`."""
 
 import re
+import secrets
+from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Self
 from urllib.parse import urlsplit
 
@@ -12,6 +15,8 @@ from fishbowl_proxy.policy.paths import loosest_path, normal_path
 PORTS = {"http": 80, "https": 443}
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 LONGEST_RULE = 2000
+# Carries a wildcard through normalisation. No path can spell it.
+STAR = secrets.token_hex()
 EXAMPLES = 'Rules look like "example.com", "*.example.org", "localhost:8080" or "GET https://api.example.com/v2/*".'
 SHAPE = re.compile(
     r"\s*(?:(?P<methods>[A-Za-z]+(?:\s*,\s*[A-Za-z]+)*)\s+(?=\S))?(?:(?P<scheme>[A-Za-z]+)://)?"
@@ -77,11 +82,17 @@ class Rule:
         if self.path is None:
             return True
         read = loosest_path if loosely else normal_path
-        # Both readings escape `*`, `?` and `[`, so the only wildcards in the pattern are the rule's own.
-        return fnmatchcase(read(request.target), read(self.path).replace("%2A", "*"))
+        return fnmatchcase(read(request.target), _pattern(self.path, read))
 
 
-def parse_rule(text: str) -> Rule:
+@lru_cache(2**14)
+def _pattern(path: str, read: Callable[[str], str]) -> str:
+    """Both readings escape `*`, `?` and `[`, so the only wildcards are those that the rule spells as `*`."""
+    return read(path.replace("*", STAR)).replace(STAR, "*")
+
+
+def parse_rule(text: str, *, denies: bool = False) -> Rule:
+    """With no port, an allow rule means the usual ones, and a deny rule all."""
     if len(text) > LONGEST_RULE:
         raise BadRule(text, LONGEST_RULE, f"a rule has at most {LONGEST_RULE} characters")
     found = SHAPE.match(text)
@@ -93,6 +104,7 @@ def parse_rule(text: str) -> Rule:
     if scheme and scheme not in PORTS:
         raise BadRule(text, found.start("scheme"), "the scheme must be http or https")
     methods, host, ports = _methods(found), _host(found), _ports(found, scheme)
+    ports = None if denies and found["port"] is None else ports
     exact = "*" not in host and found["port"] not in (None, "*")
     # An address copied from a browser ends in a slash, and means the whole site.
     path = None if found["path"] == "/" and not methods else found["path"]

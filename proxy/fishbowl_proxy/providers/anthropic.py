@@ -108,7 +108,10 @@ def _prompt_bound(document: Json, size: int) -> Usage:
             require(key, MESSAGE_KEYS, "the message field", "field_not_allowed")
         blocks += _blocks(message.get("content"))
     largest_tool = max((len(msgspec.json.encode(tool)) for tool in tools), default=0)
-    tokens += sum({"image": dialect.IMAGE_TOKENS, "tool_reference": largest_tool}.get(b["type"], 0) for b in blocks)
+    for block in blocks:
+        if block["type"] == "image":
+            tokens += dialect.IMAGE_TOKENS - dialect.encoded_size(block["source"].get("data"))
+        tokens += largest_tool if block["type"] == "tool_reference" else 0
     if any(block["type"] == "document" and block["source"]["type"] == "base64" for block in blocks):
         tokens = max(tokens, PDF_TOKENS)
     caching = [member(part.get("cache_control"), "cache_control") for part in (document, *tools, *blocks)]

@@ -93,6 +93,11 @@ def token_count(value: object, what: str, least: int = 0) -> int:
     return value
 
 
+def encoded_size(image: object) -> int:
+    """The bytes of a body that spell an image, and so are not text for the model."""
+    return len(image) if isinstance(image, str) else 0
+
+
 def free(headers: Mapping[str, str], document: Json | None = None) -> Call:
     model = document["model"] if document else ""
     return Call(Demand(model, Usage(), 0, free=True), headers, lambda _: document)

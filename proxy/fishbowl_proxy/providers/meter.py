@@ -36,7 +36,8 @@ class Reading(ABC):
 
 
 class Meter:
-    def __init__(self, reading: Reading, demand: Demand, grant: Grant) -> None:
+    def __init__(self, reading: Reading, demand: Demand, grant: Grant, *, streams: bool = False) -> None:
+        self._stream_wanted = streams
         self._reading, self._demand, self._grant = reading, demand, grant
         self._status: int | None = None
         self._headers: Mapping[str, str] = {}
@@ -107,6 +108,8 @@ class Meter:
             return classify(200, {}, reading.error)
         if self._garbled:
             return unavailable("the reply is not in the provider's format", 200)
+        if self._stream_wanted and not self.streaming:
+            return unavailable("a stream was asked for, and the reply is not one", 200)
         if not reading.finished:
             return unavailable("the reply stopped before its end", 200)
         if not reading.spoke and self._grant.max_tokens:

@@ -73,7 +73,7 @@ def _added_tokens(message: Json) -> int:
         if part["type"] == "image_url":
             if not str(member(part.get("image_url"), "image_url").get("url")).startswith("data:image/"):
                 raise Refused("source_not_allowed", "fishbowl allows an image only as a data: URL.")
-            tokens += IMAGE_TOKENS
+            tokens += IMAGE_TOKENS - dialect.encoded_size(part["image_url"]["url"])
     return tokens
 
 

@@ -5,7 +5,9 @@ import gc
 from collections.abc import Callable
 from functools import cache
 
-from fishbowl_agent.models.chat import Chat, Interrupted, Reply, Setup
+from fishbowl_agent.models.chat import Chat, Interrupted, Rejected, Reply, Setup, Unreadable
+
+UNREADABLE_REPLIES = 3
 
 
 def connect(dialect: str, setup: Setup) -> Chat:
@@ -31,8 +33,11 @@ def load(dialect: str) -> Callable[[Setup], Chat]:
 
 async def patient_reply(chat: Chat) -> Reply:
     """Asks until a reply arrives whole. The waiting is the gateway's: it holds the call while the provider is out."""
+    unreadable = 0
     while True:
         try:
             return await chat.reply()
-        except Interrupted:
+        except Interrupted as error:
+            if (unreadable := unreadable + isinstance(error, Unreadable)) == UNREADABLE_REPLIES:
+                raise Rejected(f"{unreadable} replies could not be read: {error}") from None
             await asyncio.sleep(0.1)

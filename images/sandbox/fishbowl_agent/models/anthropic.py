@@ -6,7 +6,7 @@ from typing import Any
 import anthropic
 import httpx2
 
-from fishbowl_agent.models.chat import Interrupted, Reply, Setup, Stop, ToolCall, ToolResult, fault
+from fishbowl_agent.models.chat import Interrupted, Reply, Setup, Stop, ToolCall, ToolResult, Unreadable, fault
 
 CACHE = {"type": "ephemeral"}
 STOPS: dict[str, Stop] = {
@@ -57,9 +57,11 @@ class AnthropicChat:
             async with self._client.messages.stream(messages=self._messages, **self._request) as stream:
                 # The SDK takes a stream that just stops for a whole one.
                 if "message_stop" not in {event.type async for event in stream}:
-                    raise Interrupted("the reply stopped before its end")
+                    raise Unreadable("the reply stopped before its end")
                 return await stream.get_final_message()
         except anthropic.APIStatusError as error:
             raise fault(error.status_code, error.response.headers, error.type, error.message) from None
-        except (anthropic.APIConnectionError, httpx2.TransportError, ValueError, RuntimeError) as error:
+        except (anthropic.APIConnectionError, httpx2.TransportError) as error:
             raise Interrupted(str(error)) from None
+        except (ValueError, RuntimeError, LookupError) as error:
+            raise Unreadable(str(error)) from None

@@ -63,6 +63,10 @@ class Interrupted(Exception):
     """The provider or the connection failed. The same request may be sent again."""
 
 
+class Unreadable(Interrupted):
+    """The SDK could not read a reply in which the gateway saw no fault. So it was paid for, and no pause will come."""
+
+
 class Rejected(Exception):
     """The request itself is at fault."""
 

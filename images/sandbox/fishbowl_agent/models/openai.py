@@ -7,7 +7,7 @@ from typing import Any
 import httpx2
 import openai
 
-from fishbowl_agent.models.chat import Interrupted, Reply, Setup, Stop, ToolCall, ToolResult, fault
+from fishbowl_agent.models.chat import Interrupted, Reply, Setup, Stop, ToolCall, ToolResult, Unreadable, fault
 
 STOPS: dict[str, Stop] = {"length": "length", "content_filter": "refusal"}
 
@@ -40,8 +40,10 @@ class OpenAIChat:
             raise fault(error.status_code, error.response.headers, error.type, error.message) from None
         except openai.APIError as error:
             raise fault(200, {}, error.type, error.message) from None
-        except (httpx2.TransportError, ValueError) as error:
+        except httpx2.TransportError as error:
             raise Interrupted(str(error)) from None
+        except ValueError as error:
+            raise Unreadable(str(error)) from None
         if stop := STOPS.get(ending):
             return Reply(stop, text)
         if calls or text.strip():
@@ -63,7 +65,7 @@ class OpenAIChat:
                     for key in ("name", "arguments"):
                         call["function"][key] += getattr(part.function, key, None) or ""
         if ending is None:
-            raise Interrupted("the reply stopped before its end")
+            raise Unreadable("the reply stopped before its end")
         return ending, text, list(calls.values())
 
 
