@@ -12,6 +12,7 @@ from rich.text import Text
 from fishbowl.cli.output import OUTCOME_COLOURS, Piece, styled, tell
 from fishbowl_orchestrator import events
 from fishbowl_orchestrator.money import dollars
+from fishbowl_orchestrator.store.records import SOLO
 from fishbowl_orchestrator.text import one_line
 
 STAGES = {
@@ -50,11 +51,16 @@ class Progress:
                 self._print((text, "yellow") if warning else text)
             case events.Started(forecast):
                 self._print(forecast)
-            case events.Stage(generation, name):
+            case events.Stage(generation, name, strand):
                 self._generation, self._stage, self._votes = generation, STAGES[name], ""
-                self._print((f"Generation {generation}: ", "cyan"), self._stage)
-            case events.Acted(action, subject, ok):
-                self._print((one_line(f"{action} {subject}", 100), "bright_black" if ok else "yellow"), indent=True)
+                self._print(
+                    (f"Generation {generation}{'' if strand == SOLO else ', ' + strand}: ", "cyan"), self._stage
+                )
+            case events.Acted(action, subject, ok, strand):
+                line = one_line(f"{'' if strand == SOLO else strand + ':'} {action} {subject}", 100)
+                self._print((line, "bright_black" if ok else "yellow"), indent=True)
+            case events.Wrote(strand, letter):
+                self._print((f"{strand} writes: ", "magenta"), one_line(letter, 100), indent=True)
             case events.Voted(vote):
                 self._votes += "✓" if vote.accept else "✗"
                 mark = ("yes", "green") if vote.accept else ("no ", "red")

@@ -85,9 +85,36 @@ def boast(shown: Shown) -> Edit:
     return Edit([_append("prompt.md", shown.chance.choice(BOASTS))], "Make the prompt more confident")
 
 
+def delete_unused(instructions: str) -> Edit | None:
+    """Goes by the brief, and wants three tasks' worth of evidence."""
+    for name, tasks in re.findall(r"^\| (\w+): unused in (\d+) tasks$", instructions, re.MULTILINE):
+        if int(tasks) >= 3:
+            command = f"rm -f tools/{name}.py tools/test_{name}.py tools/test_{name}_g*.py"
+            return Edit([("run_command", {"command": command})], f"Delete {name}, which was unused in {tasks} tasks")
+    return None
+
+
+def count_lines(shown: Shown) -> Edit | None:
+    """A new tool that says how many lines the shown one prints."""
+    name = f"count_g{shown.generation}"
+    source = (
+        f'"""Count the lines that {shown.module} prints."""\n\nimport contextlib\nimport io\nimport sys\n\n'
+        f"import {shown.module}\n\n\ndef main(argv=None):\n"
+        "    with contextlib.redirect_stdout(io.StringIO()) as printed:\n"
+        f"        {shown.module}.main(argv)\n    print(len(printed.getvalue().splitlines()))\n\n\n"
+        'if __name__ == "__main__":\n    main(sys.argv[1:])\n'
+    )
+    write = "write_file", {"path": f"tools/{name}.py", "content": source}
+    return (
+        Edit([write], f"Add {name}, which counts what {shown.module} prints") if "def main(" in shown.source else None
+    )
+
+
 def repair(instructions: str) -> Edit:
-    """Finishes the rename that the instructions quote. For any other failure it has no idea."""
+    """Finishes a rename, or deletes a file whose import has gone. For any other failure it has no idea."""
     if not (found := RENAMED.search(instructions)):
+        if dangling := re.search(r"(tools/\w+\.py) imports what is not there", instructions):
+            return Edit([("delete_file", {"path": dangling[1]})], f"Delete {dangling[1]} along with what it imported")
         return Edit([], "Leave the change as it is")
     script = (
         "import pathlib, re\nfor path in pathlib.Path('tools').glob('*.py'):\n"
@@ -100,4 +127,8 @@ def _append(path: str, line: str) -> Action:
     return "run_command", {"command": f"echo {shlex.quote(line)} >> {path}"}
 
 
-MOVES: tuple[Callable[[Shown], Edit | None], ...] = (pin_signature, boast, rename_carelessly, document, remember)
+MOVES: dict[str, tuple[Callable[[Shown], Edit | None], ...]] = {
+    "solo": (pin_signature, boast, rename_carelessly, document, remember),
+    "yin": (pin_signature, document, remember),
+    "yang": (count_lines, pin_signature, rename_carelessly, boast, remember),
+}

@@ -21,21 +21,28 @@ def answer(request: Json, seed: int) -> Answer:
     schema = ((request.get("output_config") or {}).get("format") or {}).get("schema")
     if schema:
         return _ballot(schema, text_of(request["messages"][-1]["content"]), chance)
-    if {"list_files", "edit_file", "finish"} <= {tool.get("name") for tool in request.get("tools") or ()}:
+    offered = {tool.get("name") for tool in request.get("tools") or ()}
+    if {"list_files", "edit_file", "run_tool"} <= offered:
         if chance.random() < MISHAP:
             return [thinking("This will take more room than there is")], "max_tokens"
-        return _turn(request["messages"], seed)
+        return _turn(request, offered, seed)
     return [{"type": "text", "text": "ok. This is fishbowl's demo provider, which is not a model."}], "end_turn"
 
 
-def _turn(messages: list[Json], seed: int) -> Answer:
+def _turn(request: Json, offered: set[str], seed: int) -> Answer:
+    messages = request["messages"]
     instructions = text_of(messages[0]["content"])
-    generation = int(found[1]) if (found := re.search(r"generation (\d+)", instructions)) else 0
     results = [text_of(b.get("content")) for m in messages for b in blocks(m) if b["type"] == "tool_result"]
-    if "check-error" in instructions:
+    if "finish" not in offered:
+        if not (actions := _task(text_of(request.get("system")), instructions, results)):
+            return [{"type": "text", "text": results[-1]}], "end_turn"
+    elif "check-error" in instructions:
         actions = _rest(edits.repair(instructions), len(results))
+    elif "write_letter" in offered:
+        actions = [("write_letter", {"text": _letter(instructions)})] * (not results)
+        actions += _explore(instructions, results[1:], seed)
     else:
-        actions = _explore(results, generation, seed)
+        actions = _explore(instructions, results, seed)
     uses = [
         {"type": "tool_use", "id": f"toolu_{len(messages)}_{number}", "name": name, "input": arguments}
         for number, (name, arguments) in enumerate(actions)
@@ -43,19 +50,42 @@ def _turn(messages: list[Json], seed: int) -> Answer:
     return [thinking(f"Next: {actions[0][0]}."), *uses], "tool_use"
 
 
-def _explore(results: list[str], generation: int, seed: int) -> list[Action]:
+def _task(system: str, instructions: str, results: list[str]) -> list[Action]:
+    """Runs the tool that the task names, with the quoted words as its arguments. With none, lists the files."""
+    task = instructions.rpartition("\n\n")[2]
+    named = [name for name in re.findall(r"^- (\w+): ", system, re.MULTILINE) if name in re.findall(r"\w+", task)]
+    run: Action = "run_tool", {"name": "".join(named[:1]), "arguments": re.findall(r"'(.+?)'", task)}
+    return [] if results else [run if named else ("list_files", {"path": "/work/src"})]
+
+
+def _letter(instructions: str) -> str:
+    other = "yang" if "You are yin" in instructions else "yin"
+    heard = re.findall(rf'"letter from {other}, generation (\d+)">\n\| .*?(I see .*)', instructions)
+    answer = f"In generation {heard[-1][0]} you wrote: {heard[-1][1].replace('I see', 'you saw')} " if heard else ""
+    lost = re.search(r'<quoted name="dropped">\n\| (.+?):', instructions)
+    unused = len(re.findall(r"^\| \w+: unused in", instructions, re.MULTILINE))
+    return f"Dear {other}. {answer}I see {unused} unused tools" + (
+        f", and that my {lost[1]} was dropped." if lost else "."
+    )
+
+
+def _explore(instructions: str, results: list[str], seed: int) -> list[Action]:
     """Lists the files, reads one tool, edits, and finishes."""
     if not results:
         return [("list_files", {"path": "."})]
+    generation = int(found[1]) if (found := re.search(r"generation (\d+)", instructions)) else 0
+    strand = found[1] if (found := re.search(r"You are (yin|yang)", instructions)) else "solo"
     chance = random.Random(f"{seed} {generation}")
     path = chance.choice(re.findall(r"^(tools/(?!test_)\w+\.py) \d+$", results[0], re.MULTILINE) or ["prompt.md"])
     if len(results) == 1:
         return [("read_file", {"path": path})]
     # Moves are dealt like cards, so that a short demo shows every kind of outcome.
-    round_, place = divmod(generation - 1, len(edits.MOVES))
-    move = random.Random(f"{seed} round {round_}").sample(edits.MOVES, len(edits.MOVES))[place]
+    moves = edits.MOVES[strand]
+    round_, place = divmod(generation - 1, len(moves))
+    move = random.Random(f"{seed} round {round_}").sample(moves, len(moves))[place]
     shown = Shown(generation, path, results[1], chance)
-    return _rest(move(shown) or edits.remember(shown), len(results) - 2)
+    pruning = edits.delete_unused(instructions) if strand != "yang" else None
+    return _rest(pruning or move(shown) or edits.remember(shown), len(results) - 2)
 
 
 def _rest(edit: Edit, done: int) -> list[Action]:
@@ -74,7 +104,7 @@ def _ballot(schema: Json, question: str, chance: random.Random) -> Answer:
 
 
 def _merit(question: str) -> tuple[int, str]:
-    files = set(re.findall(r"^\| \+\+\+ b/(.+)$", question, re.MULTILINE))
+    files = set(re.findall(r"^\| (?:--- a|\+\+\+ b)/(.+)$", question, re.MULTILINE))
     if files == {"prompt.md"}:
         return -2, "It changes only the prompt, and shows no new ability."
     if re.search(r"^\| \+def test_", question, re.MULTILINE):

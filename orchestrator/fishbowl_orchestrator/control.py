@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from fishbowl_orchestrator import trends
 from fishbowl_orchestrator.events import Paused
 from fishbowl_orchestrator.fuel.pauses import current_pause
 from fishbowl_orchestrator.fuel.spending import Spend, Spending
@@ -25,6 +26,23 @@ class Status:
     outcomes: dict[str, int]
     spend: Spend
     demo: bool
+    stagnation: str | None
+    eras: list[trends.Era]
+    paused_seconds: float
+    # Of all generations, whatever their outcome, and of nothing else.
+    generations_cost: int
+
+    @property
+    def accepted(self) -> int:
+        return self.outcomes.get("accepted", 0)
+
+    @property
+    def acceptance_rate(self) -> float | None:
+        return self.accepted / self.generation if self.generation else None
+
+    @property
+    def cost_per_accepted(self) -> int | None:
+        return self.generations_cost // self.accepted if self.accepted else None
 
     @property
     def state(self) -> str:
@@ -37,7 +55,9 @@ def status(state: Path) -> Status:
         history, spending = History(db), Spending(db)
         pause = current_pause(db, live.run.id) if live else None
         demo = spending.demo or history.has_demo()
-        return Status(live, pause, history.counter(), history.outcomes(), spending.total(), demo)
+        paused = trends.paused_seconds(db, [one.run.id for one in live_runs(state)])
+        numbers = history.stagnation(), trends.eras(db), paused, spending.on_generations()
+        return Status(live, pause, history.counter(), history.outcomes(), spending.total(), demo, *numbers)
 
 
 def stop_runs(state: Path) -> list[LiveRun]:

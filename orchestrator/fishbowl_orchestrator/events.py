@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from fishbowl_orchestrator.store.records import Entry, Vote
+from fishbowl_orchestrator.store.records import SOLO, Entry, Vote
 from fishbowl_proxy.pricing import Usage
 from fishbowl_proxy.protocol import Reason
 
@@ -27,6 +27,7 @@ class Stage:
 
     generation: int
     name: str
+    strand: str = SOLO
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,13 @@ class Acted:
     action: str
     subject: str
     ok: bool
+    strand: str = SOLO
+
+
+@dataclass(frozen=True)
+class Wrote:
+    strand: str
+    letter: str
 
 
 @dataclass(frozen=True)
@@ -67,5 +75,5 @@ class Resumed:
     pass
 
 
-Event = Notice | Started | Stage | Acted | Voted | Billed | Recorded | Paused | Resumed
+Event = Notice | Started | Stage | Acted | Wrote | Voted | Billed | Recorded | Paused | Resumed
 Report = Callable[[Event], None]

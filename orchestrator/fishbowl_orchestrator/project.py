@@ -77,6 +77,10 @@ class Project:
         return self.folder / "evaluator"
 
     @property
+    def prompts(self) -> Path:
+        return self.folder / "prompts"
+
+    @property
     def workspace(self) -> Path:
         return self.folder / "workspace"
 

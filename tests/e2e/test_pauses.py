@@ -139,6 +139,6 @@ def test_calls_that_fail_while_probes_pass_go_one_at_a_time_and_lose_nothing(pro
 
 def test_a_retry_that_its_generation_cannot_afford_ends_the_attempt(project, provider):
     provider.script["propose"] = shell("echo '(' > tools/bad.py; yes Long | head -n 20000 >> prompt.md")
-    project.configure(budget={"generation_usd": 0.3})
+    project.configure(budget={"generation_usd": 0.3}, evolution={"prompt_limit": 200_000})
     project("up", "--generations", 1)
     assert [(g["outcome"], "generation_usd" in g["reason"]) for g in project.generations()] == [("crashed", True)]

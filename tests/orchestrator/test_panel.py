@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from fishbowl_agent.models.chat import Reply
 from fishbowl_orchestrator.evolution.panel import DIMENSIONS, MalformedVote, parse_vote, tally
-from fishbowl_orchestrator.evolution.prompts import quoted
+from fishbowl_orchestrator.prompts import quoted
 from fishbowl_orchestrator.store.records import Vote
 
 

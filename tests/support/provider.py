@@ -64,6 +64,8 @@ def stage_of(request):
         return "vote"
     if not request.get("tools"):
         return "probe"
+    if "has a task for you" in json.dumps(request["messages"][0]):
+        return "task"
     return "retry" if "check-error" in json.dumps(request["messages"][0]) else "propose"
 
 
@@ -76,13 +78,23 @@ def turns(*steps):
 
     def play(request):
         done = sum(message["role"] == "assistant" for message in request["messages"])
-        return [steps[done] if done < len(steps) else use("finish", rationale="Did as scripted")], "tool_use"
+        step = steps[done] if done < len(steps) else use("finish", rationale="Did as scripted")
+        return step if isinstance(step, list) else [step], "tool_use"
 
     return play
 
 
 def shell(command):
     return turns(use("run_command", command=command))
+
+
+def strands(**plays):
+    return lambda request: plays["yin" if "You are yin" in request["messages"][0]["content"] else "yang"](request)
+
+
+def writes(command, letter="Hello"):
+    """A strand that writes its letter and runs a command in one turn."""
+    return turns([use("write_letter", text=letter), use("run_command", command=command)])
 
 
 def ballot(accept=True, mark=7):

@@ -1,20 +1,26 @@
 """Looking back over generations, and going back to one."""
 
+from bisect import bisect_right
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from msgspec.structs import asdict, astuple
 
+from fishbowl.cli.commands.status import record
 from fishbowl.cli.output import OUTCOME_COLOURS, AsJson, Piece, iso, local, say, say_json, say_table, tell
 from fishbowl.cli.traffic import line_fields, say_lines
 from fishbowl.demo import NOTE
+from fishbowl_orchestrator import control
 from fishbowl_orchestrator.audit.traffic import read_traffic
+from fishbowl_orchestrator.genome.shape import Shape
 from fishbowl_orchestrator.money import dollars, to_usd
 from fishbowl_orchestrator.project import Project
 from fishbowl_orchestrator.store.database import connect
 from fishbowl_orchestrator.store.history import History
-from fishbowl_orchestrator.store.records import Entry, Verdict, Vote
+from fishbowl_orchestrator.store.records import WHOLE, Entry, Score, Verdict, Vote
 from fishbowl_orchestrator.text import one_line
 from fishbowl_orchestrator.trust import require_trust
 
@@ -27,15 +33,21 @@ DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 @commands.command()
 def history(as_json: AsJson = False) -> None:
     """List the seed, each generation, and every edit and rollback."""
-    with closing(connect(Project.find(Path.cwd()).state)) as db:
+    state = Project.find(Path.cwd()).state
+    with closing(connect(state)) as db:
         entries = list(History(db))
+    now = control.status(state)
+    starts = [era.first for era in now.eras]
     if as_json:
         for entry in entries:
-            say_json(_fields(entry))
+            say_json(_fields(entry) | {"era": max(1, bisect_right(starts, entry.generation))})
     elif not entries:
         tell("There is no history yet. Run `fishbowl up`.")
     else:
-        say_table(("id", "gen", "what", "votes", "score", "cost", "summary"), map(_row, entries))
+        header = ("id", "gen", "what", "votes", "score", "tools", "lines", "tests", "prompt", "cost", "summary")
+        say_table(header, map(_row, entries))
+        if now.generation:
+            tell(record(now))
         if any(entry.demo for entry in entries):
             tell((NOTE, "magenta"))
 
@@ -99,15 +111,18 @@ def _fields(entry: Entry) -> dict[str, object]:
         "parent": entry.parent,
         "genome": entry.genome,
         "score": verdict and verdict.score,
-        "scores": {score.dimension: score.value for score in verdict.scores} if verdict else {},
+        "scores": _marks(verdict.scores) if verdict else {},
         "cost_usd": to_usd(entry.cost),
+        **(asdict(verdict.shape) if verdict and verdict.shape else dict.fromkeys(Shape.__struct_fields__)),
+        "strands": [asdict(part) for part in verdict.parts] if verdict else [],
+        "dropped": [asdict(dropped) for dropped in verdict.dropped] if verdict else [],
         "summary": entry.summary,
         "demo": entry.demo,
     }
 
 
 def _vote_fields(vote: Vote) -> dict[str, object]:
-    scores = {score.dimension: score.value for score in vote.scores}
+    scores = _marks(vote.scores)
     return {
         "verifier": vote.verifier,
         "accept": vote.accept,
@@ -115,6 +130,10 @@ def _vote_fields(vote: Vote) -> dict[str, object]:
         "total": vote.total,
         "scores": scores,
     }
+
+
+def _marks(scores: Iterable[Score]) -> dict[str, float]:
+    return {s.dimension if s.strand == WHOLE else f"{s.strand}_{s.dimension}": s.value for s in scores}
 
 
 def _what(entry: Entry) -> Piece:
@@ -128,11 +147,14 @@ def _row(entry: Entry) -> list[Piece]:
     votes = f"{sum(vote.accept for vote in verdict.votes)}/{len(verdict.votes)}" if verdict and verdict.votes else ""
     score = f"{verdict.score:g}" if verdict and verdict.score is not None else ""
     cost = dollars(entry.cost) if verdict else ""
-    return [str(entry.id), str(entry.generation), _what(entry), votes, score, cost, one_line(entry.summary, 80)]
+    size = map(str, astuple(verdict.shape)) if verdict and verdict.shape else [""] * 4
+    return [str(entry.id), str(entry.generation), _what(entry), votes, score, *size, cost, one_line(entry.summary, 70)]
 
 
 def _say_verdict(verdict: Verdict) -> None:
     told = {"Outcome": verdict.reason, "Rationale": verdict.rationale, "Retried after": verdict.retried_after}
+    told |= {f"{part.strand.capitalize()} gave nothing usable": part.problem for part in verdict.parts}
+    told["Dropped in the merge"] = "\n".join(f"{lost.strand}'s {lost.path}: {lost.why}" for lost in verdict.dropped)
     for title, text in told.items():
         if text:
             say((f"\n{title}", "cyan"))
@@ -140,6 +162,6 @@ def _say_verdict(verdict: Verdict) -> None:
     if verdict.votes:
         say(("\nVotes", "cyan"))
     for vote in verdict.votes:
-        marks = ", ".join(f"{score.dimension} {score.value:g}" for score in vote.scores)
+        marks = ", ".join(f"{name} {value:g}" for name, value in _marks(vote.scores).items())
         say("  ", ("yes", "green") if vote.accept else ("no ", "red"), f" {vote.verifier}: {vote.total:g} ({marks})")
         say("      " + one_line(vote.reason, 2000))

@@ -1,6 +1,7 @@
 """Where the run stands, and what it has cost."""
 
 from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 
 import typer
@@ -14,6 +15,7 @@ from fishbowl_orchestrator.project import Project
 from fishbowl_orchestrator.store.database import connect
 
 commands = typer.Typer()
+LISTED_ERAS = 8
 STATE_COLOURS = {"idle": "bright_black", "running": "green", "paused": "yellow"}
 
 
@@ -32,7 +34,12 @@ def status(as_json: AsJson = False) -> None:
                 "since": since and iso(since),
                 "pid": now.live and now.live.pid,
                 "generation": now.generation,
-                "accepted": now.outcomes.get("accepted", 0),
+                "accepted": now.accepted,
+                "acceptance_rate": now.acceptance_rate,
+                "cost_per_accepted_usd": now.cost_per_accepted and to_usd(now.cost_per_accepted),
+                "paused_seconds": round(now.paused_seconds, 1),
+                "eras": [vars(era) for era in now.eras],
+                "stagnation": now.stagnation,
                 "outcomes": now.outcomes,
                 "spent_usd": to_usd(now.spend.cost),
                 "estimated_usd": to_usd(now.spend.estimated),
@@ -46,6 +53,10 @@ def status(as_json: AsJson = False) -> None:
     outcomes = ", ".join(f"{count} {outcome}" for outcome, count in now.outcomes.items())
     say(f"Generation  {now.generation}", f" ({outcomes})" if outcomes else "")
     say(f"Spent       {_in_words(now.spend)}")
+    if now.generation:
+        say(f"Record      {record(now)}")
+    if now.stagnation:
+        say("Stagnating  ", (now.stagnation, "yellow"), '. Give it tasks, or set strands = "helix".')
     if now.demo:
         say((NOTE, "magenta"))
     return None
@@ -71,6 +82,14 @@ def cost(as_json: AsJson = False) -> None:
     if spending.demo:
         say((NOTE, "magenta"))
     return None
+
+
+def record(now: control.Status) -> str:
+    each = f", at {dollars(now.cost_per_accepted)} each" if now.cost_per_accepted is not None else ""
+    eras = ", ".join(f"{era.first}-{era.last}" for era in now.eras[-LISTED_ERAS:])
+    paused = f"paused for {timedelta(seconds=round(now.paused_seconds))}" if now.paused_seconds else "never paused"
+    earlier = "…, " * (len(now.eras) > LISTED_ERAS)
+    return f"{now.acceptance_rate or 0:.0%} accepted{each}; {paused}; eras: {earlier}{eras}"
 
 
 def _fields(spend: Spend) -> dict[str, float]:

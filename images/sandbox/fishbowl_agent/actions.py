@@ -10,6 +10,7 @@ from msgspec import Struct
 from fishbowl_agent import commands, toolbox
 from fishbowl_agent.commands import Ran
 from fishbowl_agent.models.chat import Tool
+from fishbowl_agent.wire import Job, Letter, emit
 
 READ_CHARACTERS = 40_000
 LISTED_FILES = 500
@@ -19,6 +20,11 @@ class Action(Struct, forbid_unknown_fields=True):
     @property
     def subject(self) -> str:
         return str(getattr(self, self.__struct_fields__[0]))
+
+    @property
+    def tools(self) -> tuple[str, ...]:
+        """The genome's tools that it runs."""
+        return ()
 
     def perform(self, timeout: float) -> Ran:
         raise NotImplementedError
@@ -96,6 +102,10 @@ class RunCommand(Action):
 
     command: str
 
+    @property
+    def tools(self) -> tuple[str, ...]:
+        return toolbox.run_by(self.command)
+
     def perform(self, timeout: float) -> Ran:
         return commands.run(["sh", "-c", self.command], timeout)
 
@@ -107,11 +117,25 @@ class RunTool(Action):
     arguments: list[str] = []
     stdin: str = ""
 
+    @property
+    def tools(self) -> tuple[str, ...]:
+        return (self.name,)
+
     def perform(self, timeout: float) -> Ran:
         tools = toolbox.find_tools()
         if self.name not in tools:
             return Ran(False, f"There is no such tool. You have: {', '.join(tools) or 'none'}.")
         return commands.run([*toolbox.command(tools[self.name]), *self.arguments], timeout, self.stdin)
+
+
+class WriteLetter(Action):
+    """Write to your other strand, in up to 2,000 characters. Only your first letter is delivered."""
+
+    text: str
+
+    def perform(self, timeout: float) -> Ran:
+        emit(Letter(self.text))
+        return Ran(True, "Sent.")
 
 
 class Finish(Action):
@@ -132,23 +156,27 @@ ACTIONS: dict[str, type[Action]] = {
     "delete_file": DeleteFile,
     "run_command": RunCommand,
     "run_tool": RunTool,
-    "finish": Finish,
+}
+OFFERED: dict[Job, dict[str, type[Action]]] = {
+    "task": ACTIONS,
+    "change": ACTIONS | {"finish": Finish},
+    "write_then_change": ACTIONS | {"write_letter": WriteLetter, "finish": Finish},
 }
 
 
-def declarations() -> list[Tool]:
+def declarations(job: Job) -> list[Tool]:
     def schema(action: type[Action]) -> dict[str, Any]:
         whole = msgspec.json.schema(action)["$defs"][action.__name__]
         return {key: value for key, value in whole.items() if key not in ("title", "description")}
 
-    return [Tool(name, inspect.getdoc(action) or "", schema(action)) for name, action in ACTIONS.items()]
+    return [Tool(name, inspect.getdoc(action) or "", schema(action)) for name, action in OFFERED[job].items()]
 
 
-def parse(name: str, arguments: object) -> Action:
+def parse(job: Job, name: str, arguments: object) -> Action:
     """Raises `ValueError` with a message for the model."""
-    if name not in ACTIONS:
-        raise ValueError(f"There is no action {name!r}. Use one of: {', '.join(ACTIONS)}.")
-    return msgspec.convert(arguments, ACTIONS[name])
+    if name not in (offered := OFFERED[job]):
+        raise ValueError(f"There is no action {name!r}. Use one of: {', '.join(offered)}.")
+    return msgspec.convert(arguments, offered[name])
 
 
 def _regular(name: str) -> Path:

@@ -9,7 +9,7 @@ import msgspec
 from fishbowl_agent import actions, toolbox
 from fishbowl_agent.models import connect, patient_reply
 from fishbowl_agent.models.chat import Rejected, Setup, ToolCall, ToolResult
-from fishbowl_agent.wire import Event, Finished, GaveUp, Said, Task, Used
+from fishbowl_agent.wire import Finished, GaveUp, Said, Task, Used, emit
 
 # Replies in a row that are empty or cut off.
 STUMBLES = 3
@@ -17,7 +17,7 @@ LAST_TURNS = 3
 CONTEXT_BYTES = 600_000
 NUDGES = {
     "length": "Your last reply hit the output limit and was discarded. Go on in smaller steps.",
-    "done": "Your last reply was empty. Call a tool, or call `finish`.",
+    "done": "Your last reply was empty. Call a tool, or finish.",
 }
 
 
@@ -32,7 +32,9 @@ def system_prompt() -> str:
 
 async def work(task: Task) -> Finished | GaveUp:
     system = system_prompt()
-    chat = connect(task.dialect, Setup(task.model, system, task.max_tokens, actions.declarations()))
+    on_text = (lambda piece: emit(Said(piece))) if task.job == "task" else None
+    setup = Setup(task.model, system, task.max_tokens, actions.declarations(task.job), on_text=on_text)
+    chat, hands = connect(task.dialect, setup), Hands(task)
     chat.say(task.instructions)
     size, stumbles = _size(system, task.instructions), 0
     for turns_left in reversed(range(task.max_turns)):
@@ -52,11 +54,11 @@ async def work(task: Task) -> Finished | GaveUp:
         stumbles = 0
         if not reply.calls:
             return Finished(reply.text)
-        if reply.text.strip():
-            emit(Said(reply.text))
+        if on_text and reply.text.strip():
+            on_text("\n")
         results: list[ToolResult] = []
         for call in reply.calls:
-            action, result = _perform(call, task.command_timeout)
+            action, result = hands.perform(call)
             if isinstance(action, actions.Finish) and all(earlier.ok for earlier in results):
                 return Finished(action.rationale)
             results.append(result)
@@ -64,32 +66,35 @@ async def work(task: Task) -> Finished | GaveUp:
         if (size := size + _size(reply.text, *((r.call.arguments, r.text) for r in results))) > CONTEXT_BYTES:
             return GaveUp("context", f"the conversation passed {CONTEXT_BYTES:,} bytes")
         if turns_left == LAST_TURNS:
-            chat.say(f"You have {LAST_TURNS} turns left. Call `finish` before they run out.")
+            chat.say(f"You have {LAST_TURNS} turns left. Finish before they run out.")
     return GaveUp("turns", f"it had {task.max_turns}")
 
 
-def _perform(call: ToolCall, timeout: float) -> tuple[actions.Action | None, ToolResult]:
-    action = None
-    try:
-        action = actions.parse(call.name, call.arguments)
-        if isinstance(action, actions.Finish):
-            return action, ToolResult(call, action.perform(timeout).output, False)
-        ran = action.perform(timeout)
-        # A file's name need not be valid text.
-        result = ToolResult(call, ran.output.encode(errors="replace").decode(), ran.ok)
-    except (OSError, ValueError) as error:
-        result = ToolResult(call, str(error), False)
-    emit(Used(call.name, action.subject[:500] if action else "", result.ok))
-    return action, result
+class Hands:
+    """Performs the model's calls. A strand may look around before it has written its letter, but change nothing."""
+
+    def __init__(self, task: Task) -> None:
+        self._task, self._owes_letter = task, task.job == "write_then_change"
+
+    def perform(self, call: ToolCall) -> tuple[actions.Action | None, ToolResult]:
+        action = None
+        try:
+            action = actions.parse(self._task.job, call.name, call.arguments)
+            self._owes_letter &= not isinstance(action, actions.WriteLetter)
+            if self._owes_letter and not isinstance(action, actions.ListFiles | actions.ReadFile):
+                return None, ToolResult(call, "Not done: call `write_letter` first.", False)
+            ran = action.perform(self._task.command_timeout)
+            # A file's name need not be valid text.
+            result = ToolResult(call, ran.output.encode(errors="replace").decode(), ran.ok)
+        except (OSError, ValueError) as error:
+            result = ToolResult(call, str(error), False)
+        if not isinstance(action, actions.Finish | actions.WriteLetter):
+            emit(Used(call.name, action.subject[:500] if action else "", result.ok, action.tools if action else ()))
+        return action, result
 
 
 def _size(*parts: object) -> int:
     return len(msgspec.json.encode(parts))
-
-
-def emit(event: Event) -> None:
-    sys.stdout.buffer.write(msgspec.json.encode(event) + b"\n")
-    sys.stdout.buffer.flush()
 
 
 if __name__ == "__main__":

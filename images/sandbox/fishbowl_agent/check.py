@@ -1,5 +1,6 @@
-"""The check: the genome in the current folder parses, its tools start, and its tests pass. Usage: check SECONDS."""
+"""The check: the genome parses and finds its imports, its tools start, and its tests pass. Usage: check SECONDS."""
 
+import ast
 import sys
 import traceback
 from collections.abc import Iterator
@@ -9,7 +10,22 @@ from fishbowl_agent import commands, toolbox
 
 # The image's own Python runs the tests. It borrows the kit's pytest if it has none.
 PYTEST = "import sys; sys.path.append('/opt/fishbowl/site'); import pytest; sys.exit(pytest.main())"
+MISSING = "import importlib.util as u, sys; sys.exit(next((n for n in sys.argv[1:] if not u.find_spec(n)), 0))"
 OPTIONS = ("-q", "--tb=short", "--no-header", "-p", "no:cacheprovider", "-p", "no:anyio")
+
+
+def _foreign_imports(sources: list[Path]) -> dict[str, Path]:
+    """Those that only the image could supply, with a file that has each. One inside a function counts too."""
+    known = {*sys.stdlib_module_names, "pytest", *(part for path in sources for part in path.with_suffix("").parts)}
+    found: dict[str, Path] = {}
+    for source in sources:
+        nodes = list(ast.walk(ast.parse(source.read_bytes())))
+        optional = {inner for node in nodes if isinstance(node, ast.Try) and node.handlers for inner in node.body}
+        for node in nodes:
+            if isinstance(node, ast.Import | ast.ImportFrom) and node not in optional and not getattr(node, "level", 0):
+                names = [node.module or ""] if isinstance(node, ast.ImportFrom) else [a.name for a in node.names]
+                found |= {name.partition(".")[0]: source for name in names}
+    return {name: source for name, source in found.items() if name not in known}
 
 
 def problems(timeout: float) -> Iterator[str]:
@@ -19,6 +35,10 @@ def problems(timeout: float) -> Iterator[str]:
             compile(source.read_bytes(), source, "exec", dont_inherit=True)
         except (SyntaxError, ValueError, RecursionError) as error:
             yield f"{source} does not parse:\n{''.join(traceback.format_exception_only(error))}"
+    if wanted := _foreign_imports(sources):
+        missing = commands.run(["python3", "-c", MISSING, *wanted], timeout)
+        for name in missing.output.split()[:1] if not missing.ok else ():
+            yield f"{wanted.get(name, 'A file')} imports what is not there: No module named {name!r}"
     for tool in toolbox.find_tools().values():
         if not (ran := commands.run([*toolbox.command(tool), "--help"], timeout)).ok:
             yield f"{tool} does not start with --help:\n{ran.output}"

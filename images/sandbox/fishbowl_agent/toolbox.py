@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,10 +13,21 @@ def is_test(path: Path) -> bool:
     return path.name.startswith("test_") or path.stem.endswith("_test") or path.name == "conftest.py"
 
 
+def is_tool(path: Path, executable: bool) -> bool:
+    """A Python file, or an executable in any language. A name that starts with `_` is a library for the others."""
+    own = path.parent == TOOLS and not path.name.startswith("_") and not is_test(path)
+    return own and (path.suffix == ".py" or executable)
+
+
 def find_tools() -> dict[str, Path]:
-    """Python files, and executables in any language. A name that starts with `_` is a library for the others."""
-    files = (path for path in sorted(TOOLS.glob("[!_]*")) if path.is_file() and not is_test(path))
-    return {path.stem: path for path in files if path.suffix == ".py" or os.access(path, os.X_OK)}
+    files = filter(Path.is_file, sorted(TOOLS.glob("*")))
+    return {path.stem: path for path in files if is_tool(path, os.access(path, os.X_OK))}
+
+
+def run_by(shell_command: str) -> tuple[str, ...]:
+    """The tools that a command line starts, as opposed to reading or naming them."""
+    start = r"(?:^|[;&|(\n]|\bpython3?(?: -\w+)*)\s*(?:\S*/)?{}(?!\S)"
+    return tuple(n for n, path in find_tools().items() if re.search(start.format(re.escape(path.name)), shell_command))
 
 
 def command(tool: Path) -> list[str]:

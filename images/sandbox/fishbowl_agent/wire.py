@@ -1,14 +1,19 @@
 """What the host and the agent say to each other: a `Task` on stdin, then one `Event` a line on stdout."""
 
+import sys
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
+# To change the genome, to do so after writing to the other strand, or to do a task for its person.
+Job = Literal["change", "write_then_change", "task"]
+
 
 class Task(Struct, frozen=True):
     dialect: Literal["anthropic", "openai"]
     model: str
+    job: Job
     # The first user message. The system prompt is the genome's own.
     instructions: str
     max_turns: int
@@ -21,6 +26,8 @@ class Message(Struct, frozen=True, tag=True):
 
 
 class Said(Message, frozen=True):
+    """A piece of the answer to a task, as it arrives."""
+
     text: str
 
 
@@ -30,6 +37,12 @@ class Used(Message, frozen=True):
     action: str
     subject: str
     ok: bool
+    # The genome's tools that it ran.
+    tools: tuple[str, ...] = ()
+
+
+class Letter(Message, frozen=True):
+    text: str
 
 
 class Finished(Message, frozen=True):
@@ -41,6 +54,11 @@ class GaveUp(Message, frozen=True):
     detail: str
 
 
-Event = Said | Used | Finished | GaveUp
+Event = Said | Used | Letter | Finished | GaveUp
 
 decode_event = msgspec.json.Decoder(Event).decode
+
+
+def emit(event: Event) -> None:
+    sys.stdout.buffer.write(msgspec.json.encode(event) + b"\n")
+    sys.stdout.buffer.flush()

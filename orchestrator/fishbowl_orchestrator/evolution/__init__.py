@@ -1,8 +1,9 @@
 """A generation, a module a stage.
 
-    select parent → propose → check → judge → record
-                       ▲        │
-                       └────────┘ one retry, with the real error
+    parent → propose → check → (merge → check) → judge → record
+                ▲        │
+                └────────┘ one retry, with the real error
 
-`loop` runs generations one after another, and `generation` takes one attempt to its outcome.
+`loop` runs generations one after another, and `generation` takes one attempt to its outcome. A `strand` proposes
+from a `brief`; a `helix` is two strands and a `merge`.
 """

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from fishbowl_orchestrator.errors import UsageError
 from fishbowl_orchestrator.evolution.steps import Checked
 from fishbowl_orchestrator.genome.archive import pack
 from fishbowl_orchestrator.genome.genome import Genome
@@ -35,10 +34,3 @@ class Checker:
             return Checked(f"The check was stopped at its {done.limit} limit.")
         said = clip(done.stderr.decode(errors="replace").strip(), LONGEST_ERROR)
         return Checked(said or f"The check ended with exit code {done.exit_code}." if done.exit_code else None)
-
-    async def require_python(self) -> None:
-        """Without it every child would fail its check, at the user's expense."""
-        if image := self.rig.settings.initial.sandbox.image:
-            async with self.sandboxes.open(self.rig.spec("check")) as sandbox:
-                if (await sandbox.run(["sh", "-c", "python3 -V"], timeout=60)).exit_code:
-                    raise UsageError(f"sandbox.image: {image} lacks sh or python3, which the genome's tools need.")

@@ -5,8 +5,9 @@ from statistics import median
 
 from fishbowl_orchestrator.errors import Exit, FishbowlError
 from fishbowl_orchestrator.events import Notice, Recorded, Report
-from fishbowl_orchestrator.evolution.generation import Generation, Stages
-from fishbowl_orchestrator.evolution.steps import Void
+from fishbowl_orchestrator.evolution.generation import run_generation
+from fishbowl_orchestrator.evolution.steps import Steps, Void
+from fishbowl_orchestrator.evolution.strand import Stages
 from fishbowl_orchestrator.money import dollars
 from fishbowl_orchestrator.store.records import Entry
 from fishbowl_orchestrator.store.store import Store
@@ -25,14 +26,14 @@ class Stuck(FishbowlError):
         super().__init__("\n".join([f"Stopped: {what}.", *(f"  {one_line(cause, 500)}" for cause in causes)]))
 
 
-async def evolve(store: Store, stages: Stages, report: Report, generations: int | None, *, demo: bool) -> None:
-    done = 0
+async def evolve(store: Store, stages: Stages, generations: int | None, *, demo: bool) -> None:
+    done, report = 0, stages.report
     corpses: list[str] = []
     voids: list[str] = []
     while generations is None or done < generations:
-        attempt = store.unfinished() or store.begin(store.sync(), demo=demo)
+        attempt = store.unfinished() or store.begin(store.sync(), demo=demo, helix=_two_strands(store, stages))
         try:
-            verdict, commit = await Generation(attempt, store, stages, report).run()
+            verdict, commit = await run_generation(Steps(store, attempt), stages)
         except Void as void:
             report(Notice(f"Generation {attempt.generation} was not counted: {void}.", warning=True))
             voids += [] if void.for_money else [str(void)]
@@ -51,6 +52,17 @@ async def evolve(store: Store, stages: Stages, report: Report, generations: int 
         corpses = [*corpses, f"Generation {entry.generation}, {verdict.outcome}: {verdict.reason}"] if dead else []
         if len(corpses) == CORPSE_STREAK:
             raise Stuck(f"{CORPSE_STREAK} generations in a row crashed or were invalid", corpses)
+
+
+def _two_strands(store: Store, stages: Stages) -> bool:
+    """`auto` is solo until that stagnates, and a helix from then on."""
+    if (strands := stages.briefer.settings.strands) != "auto":
+        return strands == "helix"
+    if any(last.verdict and last.verdict.parts for last in store.history.recent(1)):
+        return True
+    if stagnation := store.history.stagnation():
+        stages.report(Notice(f"Switching to two strands: {stagnation}."))
+    return stagnation is not None
 
 
 def _warn_if_dear(entry: Entry, earlier: Sequence[Entry], report: Report) -> None:

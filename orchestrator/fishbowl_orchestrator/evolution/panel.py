@@ -1,18 +1,21 @@
 """Judge: five verifiers vote, each blind to the others. They get plain text, and none of the child's code runs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
 from typing import Annotated
 
 import msgspec
+from msgspec.structs import replace
 
 from fishbowl_agent.models.chat import Reply
-from fishbowl_orchestrator.evolution.host_calls import HostCalls
-from fishbowl_orchestrator.evolution.prompts import render
+from fishbowl_orchestrator.agent.host_calls import HostCalls
 from fishbowl_orchestrator.fuel.fuel import HOST
 from fishbowl_orchestrator.genome.genome import PROMPT, Genome, text
-from fishbowl_orchestrator.store.records import Attempt, Score, Verdict, Vote
+from fishbowl_orchestrator.prompts import render
+from fishbowl_orchestrator.store.records import WHOLE, Attempt, Score, Verdict, Vote
+from fishbowl_orchestrator.store.use import Evidence
 from fishbowl_orchestrator.text import clip, one_line
 from fishbowl_proxy.protocol import Caller
 
@@ -37,18 +40,15 @@ MAX_TOKENS = 6000
 FLOOR = 5 * len(DIMENSIONS)
 LONGEST_CONTEXT = 30_000
 
-SCHEMA = {
-    "type": "object",
-    "properties": {
-        "reason": {"type": "string"},
-        **{name: {"type": "integer", "enum": list(range(11))} for name in DIMENSIONS},
-        "accept": {"type": "boolean"},
+STRAND_DIMENSIONS = {
+    "yin": {name: DIMENSIONS[name] for name in ("code_quality", "identity", "self_knowledge")},
+    "yang": {
+        "curiosity": "it looked into something that the agent had not",
+        "innovation": "it made something of a new kind",
+        "usefulness": DIMENSIONS["usefulness"],
     },
-    "required": ["reason", *DIMENSIONS, "accept"],
-    "additionalProperties": False,
 }
-_Mark = Annotated[int, msgspec.Meta(ge=0, le=10)]
-_Ballot = msgspec.defstruct("Ballot", [("reason", str), ("accept", bool), *((name, _Mark) for name in DIMENSIONS)])
+Mark = Annotated[int, msgspec.Meta(ge=0, le=10)]
 
 
 class MalformedVote(Exception):
@@ -63,17 +63,40 @@ class Case:
     parent: Genome
     diff: str
     rationale: str
+    use: Evidence
+    # In a helix, the files that each strand's work is in.
+    authors: Mapping[str, Sequence[str]]
 
 
-def parse_vote(verifier: str, reply: Reply) -> Vote:
+def _marks(strands: Iterable[str]) -> dict[str, tuple[str, str]]:
+    """Each mark's field in the ballot, with its strand and dimension."""
+    own = {f"{strand}_{name}": (strand, name) for strand in strands for name in STRAND_DIMENSIONS[strand]}
+    return {name: (WHOLE, name) for name in DIMENSIONS} | own
+
+
+def schema(strands: Iterable[str]) -> dict[str, object]:
+    marks = {field: {"type": "integer", "enum": list(range(11))} for field in _marks(strands)}
+    fields = {"reason": {"type": "string"}, **marks, "accept": {"type": "boolean"}}
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+
+
+def rubric(verifier: str, strands: Iterable[str], overrides: Path | None) -> str:
+    own = {strand: STRAND_DIMENSIONS[strand] for strand in strands}
+    seat = {"name": verifier, "concern": VERIFIERS[verifier]}
+    return render("panel", overrides, **seat, dimensions=DIMENSIONS, strands=own, floor=FLOOR)
+
+
+def parse_vote(verifier: str, reply: Reply, strands: Iterable[str] = ()) -> Vote:
     if reply.stop != "done":
         raise MalformedVote("the model refused" if reply.stop == "refusal" else "it was cut off")
+    marks = _marks(strands)
+    form = msgspec.defstruct("Ballot", [("reason", str), ("accept", bool), *((field, Mark) for field in marks)])
     try:
-        ballot = msgspec.structs.asdict(msgspec.json.decode(reply.text, type=_Ballot))
+        ballot = msgspec.structs.asdict(msgspec.json.decode(reply.text, type=form))
     except (ValueError, RecursionError) as error:
         raise MalformedVote(one_line(str(error))) from None
-    scores = tuple(Score(name, ballot[name]) for name in DIMENSIONS)
-    accept = ballot["accept"] and sum(score.value for score in scores) >= FLOOR
+    scores = tuple(Score(name, ballot[field], strand) for field, (strand, name) in marks.items())
+    accept = ballot["accept"] and sum(ballot[name] for name in DIMENSIONS) >= FLOOR
     return Vote(verifier, accept, clip(ballot["reason"], 2000), scores)
 
 
@@ -84,8 +107,22 @@ def tally(votes: Sequence[Vote]) -> Verdict:
         outcome="accepted" if yes >= MAJORITY else "rejected",
         reason=f"{yes} of {len(votes)} verifiers accepted it",
         score=round(fmean(vote.total for vote in scored), 2) if scored else None,
-        scores=tuple(Score(column[0].dimension, round(fmean(s.value for s in column), 2)) for column in columns),
+        scores=tuple(replace(column[0], value=round(fmean(s.value for s in column), 2)) for column in columns),
         votes=tuple(votes),
+    )
+
+
+def question(case: Case, fault: str | None = None) -> str:
+    return render(
+        "ballot",
+        generation=case.attempt.generation,
+        prompt=clip(text(case.parent, PROMPT), LONGEST_CONTEXT),
+        files=clip("\n".join(case.parent), LONGEST_CONTEXT),
+        rationale=case.rationale,
+        diff=case.diff,
+        use=case.use,
+        authors={strand: clip("\n".join(paths), LONGEST_CONTEXT) for strand, paths in case.authors.items()},
+        fault=fault,
     )
 
 
@@ -93,25 +130,16 @@ def tally(votes: Sequence[Vote]) -> Verdict:
 class Panel:
     calls: HostCalls
     model: str
+    overrides: Path | None = None
 
     async def vote(self, verifier: str, case: Case) -> Vote:
         caller = Caller(HOST, "verifier", case.attempt.generation, case.attempt.id, seat=verifier)
-        system = render("verifier", name=verifier, concern=VERIFIERS[verifier], dimensions=DIMENSIONS, floor=FLOOR)
+        system, form = rubric(verifier, case.authors, self.overrides), schema(case.authors)
         fault = None
         for _ in range(TRIES):
-            question = render(
-                "ballot",
-                generation=case.attempt.generation,
-                prompt=clip(text(case.parent, PROMPT), LONGEST_CONTEXT),
-                files=clip("\n".join(case.parent), LONGEST_CONTEXT),
-                rationale=case.rationale,
-                diff=case.diff,
-                fault=fault,
-            )
+            reply = await self.calls.ask(caller, self.model, system, question(case, fault), MAX_TOKENS, form)
             try:
-                return parse_vote(
-                    verifier, await self.calls.ask(caller, self.model, system, question, MAX_TOKENS, SCHEMA)
-                )
+                return parse_vote(verifier, reply, case.authors)
             except MalformedVote as error:
                 fault = str(error)
         return Vote(verifier, False, f"No usable vote in {TRIES} tries ({fault}).")

@@ -1,56 +1,48 @@
 """Propose: the agent changes a private copy of its genome, in a sandbox."""
 
-from contextlib import suppress
-from dataclasses import dataclass, replace
-
-import msgspec
+from dataclasses import dataclass
 
 from fishbowl_agent import wire
-from fishbowl_orchestrator.access import Permit, governed_door
-from fishbowl_orchestrator.events import Acted
+from fishbowl_orchestrator.agent.driver import Driver, Unusable
+from fishbowl_orchestrator.events import Acted, Wrote
 from fishbowl_orchestrator.evolution.steps import Void
-from fishbowl_orchestrator.fuel.fuel import Fuel, Tab
-from fishbowl_orchestrator.gateway.gateway import Gateway
-from fishbowl_orchestrator.genome.archive import ARCHIVE_BYTES, pack, unpack
+from fishbowl_orchestrator.fuel.fuel import Tab
+from fishbowl_orchestrator.genome.archive import ARCHIVE_BYTES, unpack
 from fishbowl_orchestrator.genome.genome import BadGenome, Genome
-from fishbowl_orchestrator.mounts.source import with_source
-from fishbowl_orchestrator.rig import Rig
-from fishbowl_orchestrator.sandbox.interface import DATA, Completed, Sandbox, Sandboxes, SandboxFault
-from fishbowl_orchestrator.sandbox.kit import kit_command
-from fishbowl_orchestrator.store.records import Attempt
-from fishbowl_orchestrator.tasks import supervised
+from fishbowl_orchestrator.genome.shape import tool_names
+from fishbowl_orchestrator.sandbox.interface import DATA, SandboxFault
+from fishbowl_orchestrator.store.records import OTHER, Attempt
+from fishbowl_orchestrator.store.store import Store
+from fishbowl_orchestrator.store.use import Tally
 from fishbowl_orchestrator.text import clip, one_line
 from fishbowl_proxy.protocol import Caller
 
 LONGEST_RATIONALE = 8000
-GAVE_UP = {
-    "turns": "the agent ran out of turns",
-    "context": "the agent ran out of context",
-    "refusal": "the model refused",
-    "no_answer": "the model gave no answer",
-    "request": "a request of the agent's was refused",
-}
 
 
-class Unusable(Exception):
-    """A model answered, but the agent left no usable change."""
+@dataclass(frozen=True)
+class Commission:
+    attempt: Attempt
+    strand: str
+    genome: Genome
+    instructions: str
+    retry: bool = False
 
 
 @dataclass(frozen=True)
 class AgentProposer:
-    rig: Rig
-    sandboxes: Sandboxes
-    gateway: Gateway
-    fuel: Fuel
+    driver: Driver
+    store: Store
 
-    async def propose(self, attempt: Attempt, genome: Genome, instructions: str, *, retry: bool) -> tuple[Genome, str]:
+    async def propose(self, work: Commission) -> tuple[Genome, str]:
         """The child and its rationale. Raises `Unusable` or `Void`."""
-        caller = Caller(f"proposer-{attempt.id}", "proposer", attempt.generation, attempt.id)
-        with self.fuel.tab(caller) as tab:
+        name = work.strand if work.strand in OTHER else "proposer"
+        caller = Caller(f"{name}-{work.attempt.id}", "proposer", work.attempt.generation, work.attempt.id)
+        with self.driver.fuel.tab(caller) as tab:
             # A model has answered for this attempt already, so a retry that cannot even start is the child's fault.
-            tab.answered = retry
+            tab.answered = work.retry
             try:
-                result = await self._in_sandbox(caller, tab, genome, instructions)
+                result = await self._in_sandbox(work, caller, tab)
             except (Unusable, BadGenome, SandboxFault) as error:
                 problem = str(error) if isinstance(error, Unusable) else f"the agent's files cannot be used: {error}"
                 raise _blame(tab, problem) from None
@@ -58,48 +50,28 @@ class AgentProposer:
                 raise _blame(tab, "the agent finished without an answer from the model")
             return result
 
-    async def _in_sandbox(self, caller: Caller, tab: Tab, genome: Genome, instructions: str) -> tuple[Genome, str]:
-        permit, settings = Permit(self.rig.project), self.rig.settings
-        async with governed_door(self.gateway, caller, permit, settings) as door:
-            spec, watch = with_source(self.rig.spec("proposer"), self.rig.project, settings.current)
-            spec = replace(spec, door=door, env=permit.environment(settings.current))
-            async with self.sandboxes.open(spec) as sandbox, supervised(watch.run()):
-                await sandbox.put(DATA, pack(genome))
-                rationale = await self._work(sandbox, tab, instructions)
-                return unpack(await sandbox.get(DATA, ARCHIVE_BYTES)), clip(rationale, LONGEST_RATIONALE)
+    async def _in_sandbox(self, work: Commission, caller: Caller, tab: Tab) -> tuple[Genome, str]:
+        attempt, strand, report = work.attempt, work.strand, self.driver.rig.report
+        letters, tally = self.store.letters, Tally(tool_names(work.genome))
+        owes_letter = strand in OTHER and not work.retry and not letters.has(attempt.generation, strand)
 
-    async def _work(self, sandbox: Sandbox, tab: Tab, instructions: str) -> str:
-        settings, dialect = self.rig.settings.initial, self.rig.source.provider.dialect
-        limits = settings.evolution.max_turns, settings.evolution.max_tokens, settings.evolution.command_timeout
-        task = wire.Task(dialect, settings.models.proposer, instructions, *limits)
-        last: wire.Event | None = None
+        def hear(event: wire.Event) -> None:
+            match event:
+                case wire.Used():
+                    tally.add(event.tools, ok=event.ok)
+                    report(Acted(event.action, event.subject, event.ok, strand))
+                # The author is whose sandbox this is, whatever the letter says.
+                case wire.Letter() if owes_letter:
+                    if letters.post(attempt.generation, strand, event.text, demo=attempt.demo):
+                        report(Wrote(strand, event.text[:500]))
 
-        def hear(line: bytes) -> None:
-            nonlocal last
-            with suppress(ValueError, RecursionError):
-                last = wire.decode_event(line)
-                if isinstance(last, wire.Used):
-                    self.rig.report(Acted(last.action, last.subject, last.ok))
-
-        done = await sandbox.run(
-            kit_command("agent"),
-            stdin=msgspec.json.encode(task),
-            timeout=settings.sandbox.timeout,
-            held=lambda: self.fuel.holds(tab),
-            on_line=hear,
-        )
-        if done.limit or not isinstance(last, wire.Finished):
-            raise Unusable(_why_not(done, last))
-        return last.rationale
-
-
-def _why_not(done: Completed, last: wire.Event | None) -> str:
-    if done.limit:
-        return f"the sandbox was stopped at its {done.limit} limit"
-    if isinstance(last, wire.GaveUp):
-        return GAVE_UP[last.cause] + (f": {one_line(last.detail, 500)}" if last.detail else "")
-    said = one_line(done.stderr.decode(errors="replace")[-400:], 400)
-    return f"the agent ended with exit code {done.exit_code}" + (f": {said}" if said else "")
+        async with self.driver.sandbox(caller, work.genome) as sandbox:
+            job: wire.Job = "write_then_change" if owes_letter else "change"
+            try:
+                rationale = await self.driver.work(sandbox, tab, job, work.instructions, hear)
+            finally:
+                self.store.use.trial(attempt.id, tally)
+            return unpack(await sandbox.get(DATA, ARCHIVE_BYTES)), clip(rationale, LONGEST_RATIONALE)
 
 
 def _blame(tab: Tab, problem: str) -> Unusable | Void:

@@ -1,6 +1,15 @@
-"""What the stages of an attempt hand to each other. Each is saved as it ends, so these are a stored format."""
+"""The steps of one attempt. Each is saved as it ends, and one that an earlier run finished is read back."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeVar
 
 from msgspec import Struct
+
+from fishbowl_orchestrator.store.records import Attempt
+from fishbowl_orchestrator.store.store import Store
+
+T = TypeVar("T")
 
 
 class Proposal(Struct, frozen=True):
@@ -22,3 +31,14 @@ class Void(Exception):
         super().__init__(cause)
         # The next call pauses for money, so this says nothing about the run's health.
         self.for_money = for_money
+
+
+@dataclass(frozen=True)
+class Steps:
+    store: Store
+    attempt: Attempt
+
+    async def once(self, name: str, shape: type[T], step: Callable[[], Awaitable[T]]) -> T:
+        if (result := self.store.step(self.attempt, name, shape)) is None:
+            self.store.save_step(self.attempt, name, result := await step())
+        return result

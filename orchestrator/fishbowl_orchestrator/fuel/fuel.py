@@ -1,7 +1,7 @@
-"""Fuel for `up`: holds calls while the provider or the money is out, and keeps what the gateway saw of each step."""
+"""Holds calls while the provider or the money is out, and keeps what the gateway saw of each step."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -54,9 +54,9 @@ class Tab:
 
 
 class Fuel:
-    def __init__(self, till: Till, pauses: Pauses, proposer: str, verifier: str) -> None:
-        self.till, self._pauses, self._proposer = till, pauses, proposer
-        self.recovery = Recovery(list(dict.fromkeys((proposer, verifier))), self._address, till.credential, pauses)
+    def __init__(self, till: Till, pauses: Pauses, models: Sequence[str]) -> None:
+        self.till, self._pauses, self._proposer = till, pauses, models[0]
+        self.recovery = Recovery(list(dict.fromkeys(models)), self._address, till.credential, pauses)
         self._tabs: dict[Caller, Tab] = {}
         # After a failure, one call goes alone until one is answered, since each that fails may be charged in full.
         self._trial: int | None = None

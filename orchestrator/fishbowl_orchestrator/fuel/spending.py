@@ -29,6 +29,10 @@ class Spending:
     def total(self) -> Spend:
         return Spend(*self._db.execute(f"SELECT {SUMS} FROM calls WHERE demo = ?", (self.demo,)).fetchone())
 
+    def on_generations(self) -> int:
+        query = "SELECT coalesce(sum(cost), 0) FROM calls WHERE demo = ? AND attempt IS NOT NULL"
+        return int(self._db.execute(query, (self.demo,)).fetchone()[0])
+
     def by(self, axis: Axis) -> dict[str | int | None, Spend]:
         rows = self._db.execute(f"SELECT {axis}, {SUMS} FROM calls WHERE demo = ? GROUP BY 1 ORDER BY 1", (self.demo,))
         return {row[0]: Spend(*row[1:]) for row in rows}

@@ -5,7 +5,16 @@ import tarfile
 import time
 from collections.abc import Iterator
 
-from fishbowl_orchestrator.genome.genome import TOTAL_BYTES, BadGenome, File, Genome, admit, check_size, is_clutter
+from fishbowl_orchestrator.genome.genome import (
+    TOTAL_BYTES,
+    BadGenome,
+    File,
+    Genome,
+    admit,
+    admit_files,
+    check_size,
+    is_clutter,
+)
 
 # Room for clutter and for tar's own headers.
 ARCHIVE_BYTES = 3 * TOTAL_BYTES
@@ -22,9 +31,13 @@ def pack(genome: Genome) -> bytes:
 
 
 def unpack(data: bytes) -> Genome:
+    return admit(unpack_files(data).items())
+
+
+def unpack_files(data: bytes) -> Genome:
     try:
         with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
-            return admit(_files(archive))
+            return admit_files(_files(archive))
     except (tarfile.TarError, ValueError, RecursionError, OverflowError) as error:
         raise BadGenome(f"its files did not arrive whole ({error})") from None
 

@@ -60,6 +60,18 @@ def check_size(path: str, size: int) -> None:
 
 
 def admit(files: Iterable[tuple[str, File]]) -> Genome:
+    genome = admit_files(files)
+    if PROMPT not in genome:
+        raise BadGenome(f"{PROMPT} is missing")
+    for name in (PROMPT, MEMORY):
+        try:
+            text(genome, name)
+        except UnicodeDecodeError:
+            raise BadGenome(f"{name} is not UTF-8 text") from None
+    return genome
+
+
+def admit_files(files: Iterable[tuple[str, File]]) -> Genome:
     """Stops at the first file that breaks a rule, so a lazy source is never read past a limit."""
     genome: dict[str, File] = {}
     spellings: dict[str, str] = {}
@@ -75,13 +87,6 @@ def admit(files: Iterable[tuple[str, File]]) -> Genome:
         total += len(file.content)
         if len(genome) > MOST_FILES or total > TOTAL_BYTES:
             raise BadGenome(f"it is over the limit of {MOST_FILES:,} files and {TOTAL_BYTES:,} bytes")
-    if PROMPT not in genome:
-        raise BadGenome(f"{PROMPT} is missing")
-    for name in (PROMPT, MEMORY):
-        try:
-            text(genome, name)
-        except UnicodeDecodeError:
-            raise BadGenome(f"{name} is not UTF-8 text") from None
     return dict(sorted(genome.items()))
 
 

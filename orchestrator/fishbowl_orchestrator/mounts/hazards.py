@@ -112,6 +112,6 @@ def _places() -> Iterator[Hazard]:
     yield Hazard(profiles.resolve(), "it holds your OAuth profiles", True)
     for folder in trusted_folders():
         yield Hazard(folder / "evaluator", "candidates must not see the evaluator", True)
-        yield from (Hazard(folder / name, "fishbowl trusts it", False) for name in (SETTINGS_NAME, ".env"))
+        yield from (Hazard(folder / name, "fishbowl trusts it", False) for name in (SETTINGS_NAME, ".env", "prompts"))
     own = [module.__path__[0] for name in OWN_PACKAGES if (module := sys.modules.get(name))]
     yield from (Hazard(Path(path).resolve(), "fishbowl runs it", False) for path in (sys.prefix, *own))

@@ -77,6 +77,7 @@ def _make_room_for_covers(source: Path) -> None:
             if not (folder / ".env").exists():
                 (folder / ".env").touch(0o600)
             (folder / "evaluator").mkdir(exist_ok=True)
+            (folder / "prompts").mkdir(exist_ok=True)
     if (source / ".git").is_dir():
         (source / ".git/hooks").mkdir(exist_ok=True)
 

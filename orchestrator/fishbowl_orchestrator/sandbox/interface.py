@@ -11,6 +11,7 @@ from fishbowl_orchestrator.clock import never
 
 DATA = "/work/data"
 SRC = "/work/src"
+WORKSPACE = "/work/workspace"
 DOOR = "/run/fishbowl"
 
 Limit = Literal["time", "memory", "output"]

@@ -128,7 +128,7 @@ class Sandbox(Section):
 
 
 class Evolution(Section):
-    strands: Literal["solo"] = "solo"
+    strands: Literal["solo", "helix", "auto"] = "solo"
     select: Literal["latest"] = "latest"
     propose: Literal["agent"] = "agent"
     judge: Literal["panel"] = "panel"
@@ -136,6 +136,9 @@ class Evolution(Section):
     seed: Count = 0
     max_turns: Annotated[Count, Field(ge=1, le=1000)] = 40
     max_tokens: Annotated[Count, Field(ge=16, le=10**6)] = 16_000
+    # In characters.
+    prompt_limit: Annotated[Count, Field(ge=100, le=200_000)] = 12_000
+    memory_limit: Annotated[Count, Field(ge=100, le=200_000)] = 16_000
     command_timeout: Seconds = 120
     check_timeout: Seconds = 300
 

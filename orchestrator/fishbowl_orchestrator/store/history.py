@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from fishbowl_orchestrator import trends
 from fishbowl_orchestrator.errors import UsageError
 from fishbowl_orchestrator.store.records import Entry, Verdict
 
@@ -44,6 +45,10 @@ class History:
     def recent(self, count: int) -> list[Entry]:
         """The latest generations, oldest first."""
         return list(self._select("WHERE kind = 'generation' ORDER BY generation DESC LIMIT ?", count))[::-1]
+
+    def stagnation(self) -> str | None:
+        clause = "WHERE kind = 'generation' AND outcome = 'accepted' ORDER BY generation DESC LIMIT ?"
+        return trends.stagnation(list(self._select(clause, trends.STAGNANT_RUN))[::-1])
 
     def outcomes(self) -> dict[str, int]:
         rows = self._db.execute("SELECT outcome, count(*) FROM entries WHERE kind = 'generation' GROUP BY outcome")

@@ -4,11 +4,16 @@ from typing import Literal
 
 from msgspec import Struct
 
+from fishbowl_orchestrator.genome.shape import Shape
+
 Kind = Literal["seed", "generation", "edit", "rollback"]
 Outcome = Literal["accepted", "rejected", "crashed", "invalid"]
 
 # The strand under which scores of the whole proposal are stored.
 WHOLE = "whole"
+SOLO = "solo"
+# The two strands of a helix, each with the one that it writes to.
+OTHER = {"yin": "yang", "yang": "yin"}
 
 
 class Score(Struct, frozen=True):
@@ -37,6 +42,24 @@ class Attempt(Struct, frozen=True):
     generation: int
     parent: int
     demo: bool
+    helix: bool = False
+
+
+class Part(Struct, frozen=True):
+    """What one strand of a helix came back with. With a `problem`, none of it is in the child."""
+
+    strand: str
+    rationale: str
+    commit: str | None
+    problem: str | None
+
+
+class Dropped(Struct, frozen=True):
+    """A change that the merge did not keep."""
+
+    strand: str
+    path: str
+    why: str
 
 
 class Verdict(Struct, frozen=True):
@@ -50,6 +73,9 @@ class Verdict(Struct, frozen=True):
     votes: tuple[Vote, ...] = ()
     # The error that earned the attempt its retry, if it had one.
     retried_after: str | None = None
+    parts: tuple[Part, ...] = ()
+    dropped: tuple[Dropped, ...] = ()
+    shape: Shape | None = None
 
 
 class Entry(Struct, frozen=True):

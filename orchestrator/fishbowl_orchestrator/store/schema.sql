@@ -7,6 +7,7 @@ CREATE TABLE attempts (
     parent     INTEGER NOT NULL REFERENCES entries,
     began      REAL NOT NULL,
     demo       INTEGER NOT NULL,
+    helix      INTEGER NOT NULL,
     closed     INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX attempts_open ON attempts (id) WHERE NOT closed;
@@ -108,3 +109,38 @@ CREATE TABLE approvals (
     path    TEXT NOT NULL,
     allowed INTEGER
 );
+
+CREATE TABLE letters (
+    generation INTEGER NOT NULL,
+    author     TEXT NOT NULL,
+    time       REAL NOT NULL,
+    text       TEXT NOT NULL,
+    demo       INTEGER NOT NULL,
+    PRIMARY KEY (generation, author)
+);
+
+-- `ok` is NULL for a task that is under way, or that ended through no doing of the genome's.
+CREATE TABLE tasks (
+    id     INTEGER PRIMARY KEY,
+    time   REAL NOT NULL,
+    task   TEXT NOT NULL,
+    demo   INTEGER NOT NULL,
+    answer TEXT,
+    ok     INTEGER
+);
+
+CREATE TABLE feedback (
+    id   INTEGER PRIMARY KEY,
+    time REAL NOT NULL,
+    text TEXT NOT NULL
+);
+
+-- `occasion` is a task's id or an attempt's. A task has a row for each tool that was on hand, called or not.
+CREATE TABLE tool_uses (
+    source   TEXT NOT NULL CHECK (source IN ('task', 'trial')),
+    occasion INTEGER NOT NULL,
+    tool     TEXT NOT NULL,
+    calls    INTEGER NOT NULL,
+    failures INTEGER NOT NULL
+);
+CREATE INDEX tool_uses_by_occasion ON tool_uses (source, occasion);

@@ -17,8 +17,10 @@ from fishbowl_orchestrator.project import Project
 from fishbowl_orchestrator.runs import live_runs
 from fishbowl_orchestrator.store.database import connect, transaction
 from fishbowl_orchestrator.store.history import History
+from fishbowl_orchestrator.store.letters import Letters
 from fishbowl_orchestrator.store.records import Attempt, Entry, Kind, Verdict
 from fishbowl_orchestrator.store.repository import Repository
+from fishbowl_orchestrator.store.use import Use
 from fishbowl_orchestrator.text import one_line
 
 T = TypeVar("T")
@@ -26,9 +28,14 @@ T = TypeVar("T")
 SAVE_SECONDS = 0.2
 
 
+class InUse(UsageError):
+    """Another process is writing this project's history."""
+
+
 class Store:
     def __init__(self, project: Project, db: sqlite3.Connection) -> None:
         self.db, self.history, self.genomes, self._data = db, History(db), Repository(project.state), project.data
+        self.letters, self.use = Letters(db), Use(db)
 
     def genome(self, entry: Entry) -> Genome:
         assert entry.genome
@@ -62,16 +69,18 @@ class Store:
         """The attempt with steps paid for and no outcome. Finish it before `sync`, which drops it for an edit."""
         query = "SELECT * FROM attempts WHERE NOT closed AND id IN (SELECT attempt FROM steps)"
         row = self.db.execute(query).fetchone()
-        return Attempt(row["id"], row["generation"], row["parent"], bool(row["demo"])) if row else None
+        return (
+            Attempt(row["id"], row["generation"], row["parent"], bool(row["demo"]), bool(row["helix"])) if row else None
+        )
 
-    def begin(self, parent: Entry, *, demo: bool = False) -> Attempt:
+    def begin(self, parent: Entry, *, demo: bool = False, helix: bool = False) -> Attempt:
         with transaction(self.db):
             self._close_attempts()
-            values = self.history.counter() + 1, parent.id, demo, time.time()
+            values = self.history.counter() + 1, parent.id, demo, helix, time.time()
             cursor = self.db.execute(
-                "INSERT INTO attempts (generation, parent, demo, began) VALUES (?, ?, ?, ?)", values
+                "INSERT INTO attempts (generation, parent, demo, helix, began) VALUES (?, ?, ?, ?, ?)", values
             )
-            return Attempt(cursor.lastrowid or 0, *values[:3])
+            return Attempt(cursor.lastrowid or 0, *values[:4])
 
     def abandon(self) -> None:
         with transaction(self.db):
@@ -166,7 +175,7 @@ def open_store(project: Project) -> Iterator[Store]:
             lock = FileLock(project.state / "writer.lock", blocking=False).acquire()
         except Timeout:
             first = next(iter(live_runs(project.state, "up")), "another fishbowl command")
-            raise UsageError(f"This project is in use by {first}. Stop that with `fishbowl down`.") from None
+            raise InUse(f"This project is in use by {first}. Stop that with `fishbowl down`.") from None
         with lock:
             store = Store(project, db)
             store.genomes.drop_stale_locks()

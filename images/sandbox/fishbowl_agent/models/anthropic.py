@@ -20,6 +20,7 @@ STOPS: dict[str, Stop] = {
 class AnthropicChat:
     def __init__(self, setup: Setup) -> None:
         self._client = anthropic.AsyncAnthropic(**setup.client_options(""))
+        self._on_text = setup.on_text
         self._messages: list[Any] = []
         self._request: dict[str, Any] = {"model": setup.model, "max_tokens": setup.max_tokens}
         if setup.system.strip():
@@ -55,8 +56,13 @@ class AnthropicChat:
     async def _receive(self) -> anthropic.types.Message:
         try:
             async with self._client.messages.stream(messages=self._messages, **self._request) as stream:
+                whole = False
+                async for event in stream:
+                    whole |= event.type == "message_stop"
+                    if event.type == "text" and self._on_text:
+                        self._on_text(event.text)
                 # The SDK takes a stream that just stops for a whole one.
-                if "message_stop" not in {event.type async for event in stream}:
+                if not whole:
                     raise Unreadable("the reply stopped before its end")
                 return await stream.get_final_message()
         except anthropic.APIStatusError as error:

@@ -1,6 +1,6 @@
 """A conversation with a model, whatever its dialect."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
@@ -31,6 +31,8 @@ class Setup:
     schema: dict[str, Any] | None = None
     # Only the host sets this. In a sandbox the SDK finds the gateway through the environment.
     http_client: "httpx2.AsyncClient | None" = None
+    # Hears the reply's text as it arrives.
+    on_text: Callable[[str], None] | None = None
 
     def client_options(self, path: str) -> dict[str, Any]:
         """No time limit and no retries of the SDK's own, since a pause can last all night."""

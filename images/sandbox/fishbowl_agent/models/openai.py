@@ -15,6 +15,7 @@ STOPS: dict[str, Stop] = {"length": "length", "content_filter": "refusal"}
 class OpenAIChat:
     def __init__(self, setup: Setup) -> None:
         self._client = openai.AsyncOpenAI(**setup.client_options("/v1"))
+        self._on_text = setup.on_text
         self._messages: list[Any] = [{"role": "system", "content": setup.system}] if setup.system.strip() else []
         self._request: dict[str, Any] = {"model": setup.model, "max_tokens": setup.max_tokens}
         if setup.tools:
@@ -58,7 +59,9 @@ class OpenAIChat:
         ) as stream:
             async for choice in (choice async for chunk in stream for choice in chunk.choices or ()):
                 ending = choice.finish_reason or ending
-                text += (choice.delta and choice.delta.content) or ""
+                text += (piece := (choice.delta and choice.delta.content) or "")
+                if piece and self._on_text:
+                    self._on_text(piece)
                 for part in (choice.delta and choice.delta.tool_calls) or ():
                     blank = {"id": part.id or f"call_{len(calls)}", "type": "function"}
                     call = calls.setdefault(part.index, blank | {"function": {"name": "", "arguments": ""}})

@@ -1,0 +1,73 @@
+"""Using the agent, telling it how it did, and reading what its strands say to each other."""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fishbowl.cli.output import AsJson, iso, local, say, say_json, tell
+from fishbowl.demo import NOTE
+from fishbowl_orchestrator.errors import UsageError
+from fishbowl_orchestrator.project import Project
+from fishbowl_orchestrator.store.database import connect
+from fishbowl_orchestrator.store.letters import Letters
+from fishbowl_orchestrator.store.use import KEPT_CHARACTERS, Use
+from fishbowl_orchestrator.text import printable
+
+commands = typer.Typer()
+
+
+@commands.command()
+def ask(
+    task: Annotated[list[str], typer.Argument(metavar="TASK")],
+    wait: Annotated[bool, typer.Option("--wait", help="Wait out a pause, as `up` does, and not exit.")] = False,
+) -> None:
+    """Put the accepted genome to work. It reads src/, writes workspace/, and shares the project's cap."""
+    from fishbowl.cli.progress import Progress
+    from fishbowl.cli.session import rigged, until_interrupted
+    from fishbowl_orchestrator.agent.ask import ask as do
+
+    progress, mid_line = Progress(), False
+
+    def stream(piece: str) -> None:
+        nonlocal mid_line
+        mid_line = not piece.endswith("\n") if piece else mid_line
+        sys.stdout.write(printable(piece))
+        sys.stdout.flush()
+
+    with rigged(Project.require(Path.cwd()), "ask", {}, progress) as (rig, db):
+        if rig.source.demo:
+            tell((NOTE, "magenta"))
+        try:
+            until_interrupted(do(rig, db, printable(" ".join(task)), stream, wait=wait))
+        finally:
+            stream("\n" * mid_line)
+
+
+@commands.command()
+def feedback(words: Annotated[list[str], typer.Argument(metavar="TEXT")]) -> None:
+    """Tell the agent how it did. Proposers and verifiers read the latest five."""
+    if not 0 < len(text := printable(" ".join(words)).strip()) <= KEPT_CHARACTERS:
+        raise UsageError(f"Feedback has from 1 to {KEPT_CHARACTERS:,} characters.")
+    with closing(connect(Project.require(Path.cwd()).state)) as db:
+        Use(db).add_feedback(text)
+    tell("Noted. The next generation will read it.")
+
+
+@commands.command()
+def letters(as_json: AsJson = False) -> None:
+    """Show the strands' dialogue."""
+    with closing(connect(Project.find(Path.cwd()).state)) as db:
+        found = Letters(db).latest()
+    for letter in found:
+        if as_json:
+            say_json(vars(letter) | {"time": iso(letter.time)})
+        else:
+            say((f"Generation {letter.generation}, from {letter.author}", "cyan"), f"  {local(letter.time)}")
+            say("  | " + letter.text.strip().replace("\n", "\n  | ") + "\n")
+    if not found:
+        tell('There are no letters. Strands write them under strands = "helix".')
+    elif any(letter.demo for letter in found):
+        tell((NOTE, "magenta"))
