@@ -14,7 +14,7 @@ from fishbowl_orchestrator.settings.schema import Settings
 from fishbowl_orchestrator.settings.variables import mark, read_text
 
 POLL_SECONDS = 0.2
-FIXED_AT_START = ("provider", "models", "sandbox", "evolution")
+FIXED_AT_START = ("provider", "models", "sandbox", "evolution", "audit")
 
 Listener = Callable[[Settings], Awaitable[None]]
 

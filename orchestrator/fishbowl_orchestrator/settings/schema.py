@@ -1,35 +1,22 @@
 """Every setting, with its default."""
 
-import re
 from decimal import Decimal
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from fishbowl_orchestrator.clock import seconds
 from fishbowl_orchestrator.presets import check_rule
+from fishbowl_orchestrator.settings.audit import Audit
+from fishbowl_orchestrator.settings.fields import Count, Dollars, Name, Real, Seconds, Section, Size
 from fishbowl_proxy import protocol
 from fishbowl_proxy.policy.hosts import is_loopback
 from fishbowl_proxy.policy.rules import Request, parse_rule
 
 DEFAULT_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
-SIZE_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 VARIABLE = r"^[A-Za-z_][A-Za-z0-9_]*$"
 MOST_RULES = 5000
-
-
-def _number(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("it should be a number")
-    return value
-
-
-def _size(value: object) -> int:
-    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt]?)(?:i?b)?", str(value).strip().lower())):
-        raise ValueError('it should be a size, such as "512m" or "2g"')
-    return int(float(found[1]) * SIZE_UNITS[found[2]])
 
 
 def _base_url(url: str) -> str:
@@ -47,16 +34,7 @@ def _secret_host(rule: str) -> str:
     return rule
 
 
-Dollars = Annotated[Decimal, BeforeValidator(_number), Field(ge=0, le=10**9, allow_inf_nan=False)]
-Count = Annotated[int, BeforeValidator(_number)]
-Size = Annotated[int, BeforeValidator(_size)]
-Seconds = Annotated[float, BeforeValidator(seconds), Field(gt=0)]
-Name = Annotated[str, Field(min_length=1, max_length=200)]
 Rules = Annotated[tuple[Annotated[str, AfterValidator(check_rule)], ...], Field(max_length=MOST_RULES)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True)
 
 
 class Provider(Section):
@@ -119,7 +97,7 @@ class Secret(Section):
 
 class Sandbox(Section):
     memory: Annotated[Size, Field(ge=32 * 2**20)] = 2 * 2**30
-    cpus: Annotated[float, BeforeValidator(_number), Field(ge=0.01, le=4096)] = 2
+    cpus: Annotated[Real, Field(ge=0.01, le=4096)] = 2
     pids: Annotated[Count, Field(ge=16, le=10**6)] = 256
     disk: Annotated[Size, Field(ge=2**20)] = 512 * 2**20
     timeout: Seconds = 3600
@@ -154,3 +132,4 @@ class Settings(BaseSettings):
     secrets: dict[Annotated[str, Field(pattern=VARIABLE)], Secret] = Field(default_factory=dict)
     sandbox: Sandbox = Sandbox()
     evolution: Evolution = Evolution()
+    audit: Audit = Audit()
