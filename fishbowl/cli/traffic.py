@@ -1,6 +1,7 @@
 """A request in the audit log, as a line of text and as JSON."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 from fishbowl.cli.output import Piece, iso, local, say_table
 from fishbowl_orchestrator.audit.traffic import Line
@@ -12,11 +13,18 @@ ASKED = ("sandbox", "role", "generation", "method", "scheme", "host", "port", "p
 ANSWERED = ("status", "bytes_sent", "bytes_received", "duration_ms", "error", "estimated")
 
 
+def generation_traffic(state: Path, generation: int) -> list[Line]:
+    from fishbowl_orchestrator.audit.filter import Filter
+    from fishbowl_orchestrator.audit.query import query
+
+    return list(query(state, Filter(generation=generation)))
+
+
 def line_fields(line: Line) -> dict[str, object]:
     request, result = line.request, line.result
     return {
         "time": iso(request.time),
-        "id": f"{line.run}/{request.seq}",
+        "id": line.id,
         **{name: getattr(request, name) for name in ASKED},
         **{name: getattr(result, name, None) for name in ANSWERED},
         "model": request.model,

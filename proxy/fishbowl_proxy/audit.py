@@ -7,9 +7,10 @@ A gateway writes one chain, as `<run>-0001.jsonl` and so on. The count and hash 
 import hashlib
 import os
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from fishbowl_proxy.pricing import Usage
 
@@ -17,14 +18,27 @@ FORMAT = 1
 FILE_BYTES = 64 * 2**20
 HEAD_BYTES = 160
 
+# A damaged record must fail as it is decoded, and not later as a date, a column or a file name.
+Number = Annotated[int, Meta(ge=0, le=2**53)]
+Time = Annotated[float, Meta(ge=0, le=2**36)]
+
+
+class Body(Struct, frozen=True, omit_defaults=True):
+    """A body that was to be kept. `sha256` is that of its file, and is empty if none of it could be."""
+
+    sha256: str = ""
+    content_type: str = ""
+    # Why some or all of it is not there.
+    lack: str = ""
+
 
 class Record(Struct, tag_field="event", kw_only=True):
     """`AuditLog.write` fills these in."""
 
     format: int = FORMAT
-    seq: int = 0
+    seq: Number = 0
     prev: str = ""
-    time: float
+    time: Time
 
 
 class RequestRecord(Record, tag="request"):
@@ -32,12 +46,12 @@ class RequestRecord(Record, tag="request"):
 
     sandbox: str
     role: str
-    generation: int | None
+    generation: Number | None
     attempt: int | None
     method: str
     scheme: str
     host: str
-    port: int
+    port: Number
     path: str
     decision: str
     rule: str | None
@@ -49,25 +63,29 @@ class RequestRecord(Record, tag="request"):
     addresses: tuple[str, ...] = ()
     # The secrets whose placeholders it carried, whether or not they were swapped.
     placeholders: tuple[str, ...] = ()
+    # Those among them that are not for this host.
+    strays: tuple[str, ...] = ()
 
 
 class ResultRecord(Record, tag="result"):
-    request: int
-    status: int | None
-    bytes_sent: int
-    bytes_received: int
-    duration_ms: float
+    request: Number
+    status: Number | None
+    bytes_sent: Number
+    bytes_received: Number
+    duration_ms: Time
     error: str | None = None
-    cost: int | None = None
+    cost: Number | None = None
     estimated: bool = False
     usage: Usage | None = None
+    sent: Body | None = None
+    received: Body | None = None
 
 
 class OmittedRecord(Record, tag="omitted"):
     """Stands for denied requests past a sandbox's allowance. None of them was sent."""
 
     sandbox: str
-    count: int
+    count: Number
 
 
 class Head(Struct, frozen=True):

@@ -1,1 +1,10 @@
-"""Reading what the gateways recorded."""
+"""Reading what the gateways recorded.
+
+chain    One gateway's records, in numbered files. The `log` module finds and reads them.
+line     A request joined to its result. Its id is `RUN/SEQ`.
+index    A SQLite file that says where in the log each line is. It can always be made again from the log.
+filter   Which lines a `query`, a `summary` or an `export` is about.
+finding  Something in a summary that is worth a look.
+
+`verify` and `retention` read the log alone, and never trust the index.
+"""

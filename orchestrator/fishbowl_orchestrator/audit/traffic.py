@@ -1,10 +1,11 @@
 """The log as a list of requests, each joined to its result."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fishbowl_proxy.audit import OmittedRecord, RequestRecord, ResultRecord, decode_record
+from fishbowl_orchestrator.audit.log import chains, parse, raw_lines
+from fishbowl_proxy.audit import OmittedRecord, RequestRecord, ResultRecord
 from fishbowl_proxy.policy.rules import Request
 
 
@@ -15,6 +16,10 @@ class Line:
     run: str
     request: RequestRecord
     result: ResultRecord | None = None
+
+    @property
+    def id(self) -> str:
+        return f"{self.run}/{self.request.seq}"
 
     @property
     def denied(self) -> bool:
@@ -34,27 +39,17 @@ class Traffic:
     unreadable: list[str] = field(default_factory=list)
 
 
-def chains(state: Path, run: str = "*") -> Iterator[tuple[str, list[Path]]]:
-    """Each run's files, in order."""
-    files: dict[str, list[Path]] = {head.stem: [] for head in state.glob(f"audit/{run}.head")}
-    for path in sorted(state.glob(f"audit/{run}-*.jsonl")):
-        files.setdefault(path.stem.rpartition("-")[0], []).append(path)
-    return iter(sorted(files.items()))
-
-
 def read_traffic(state: Path, wanted: Callable[[RequestRecord], bool] = lambda _: True, run: str = "*") -> Traffic:
+    """Reads the log itself, and holds all that is wanted. For more than one run's worth, use `query`."""
     traffic = Traffic()
     for name, files in chains(state, run):
         unanswered: dict[int, Line] = {}
         for path in files:
             with path.open("rb") as file:
-                for number, text in enumerate(file, 1):
-                    try:
-                        record = decode_record(text)
-                    except ValueError:
+                for number, text in enumerate(raw_lines(file), 1):
+                    if (record := parse(text)) is None:
                         traffic.unreadable.append(f"{path.name}, line {number}")
-                        continue
-                    if isinstance(record, OmittedRecord):
+                    elif isinstance(record, OmittedRecord):
                         traffic.omitted += record.count
                     elif isinstance(record, ResultRecord):
                         if line := unanswered.pop(record.request, None):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from fishbowl_orchestrator.audit.traffic import chains
+from fishbowl_orchestrator.audit.log import chains
 from fishbowl_proxy.audit import Head, decode_record, link
 
 

@@ -1,0 +1,120 @@
+"""Bringing the index up to date with the log."""
+
+import sqlite3
+import zlib
+from collections.abc import Iterable
+from itertools import islice, takewhile
+from pathlib import Path
+from typing import BinaryIO
+
+from fishbowl_orchestrator.audit.log import is_unfinished, parse, raw_lines, run_of
+from fishbowl_proxy.audit import OmittedRecord, RequestRecord, ResultRecord
+
+BATCH = 5000
+RESULT = "ended, status, error, sent, received, cost, estimated, result_file, result_offset"
+NO_RESULT = (None,) * len(RESULT.split())
+
+Columns = tuple[object, ...]
+
+
+class Stale(Exception):
+    """The log no longer holds what the index has read from it."""
+
+
+def catch_up(db: sqlite3.Connection, paths: Iterable[Path]) -> None:
+    """Each file is one transaction, so an update that is interrupted keeps most of its work."""
+    stamps = dict(map(tuple, db.execute("SELECT name, stamp FROM files")))
+    files = {path.name: path for path in paths}
+    if stamps.keys() - files.keys():
+        raise Stale
+    for name, path in files.items():
+        try:
+            stat = path.stat()
+            if (stamp := f"{stat.st_size} {stat.st_ctime_ns}") != stamps.get(name):
+                with path.open("rb") as file, db:
+                    db.execute("BEGIN IMMEDIATE")
+                    _read_on(db, name, stamp, file)
+        except FileNotFoundError:
+            raise Stale from None
+
+
+def _read_on(db: sqlite3.Connection, name: str, stamp: str, file: BinaryIO) -> None:
+    db.execute("INSERT OR IGNORE INTO files VALUES (?, '', 0, 0, 0, 0)", (name,))
+    number, offset, lines, crc = db.execute(
+        "SELECT rowid, bytes, lines, crc FROM files WHERE name = ?", (name,)
+    ).fetchone()
+    if _checksum(file, offset) != crc:
+        raise Stale
+    finished = takewhile(lambda line: not is_unfinished(line), raw_lines(file))
+    while True:
+        batch = Batch(run_of(name), number)
+        for line in islice(finished, BATCH):
+            batch.add(line, offset, lines + 1)
+            offset, lines, crc = offset + len(line), lines + line.endswith(b"\n"), zlib.crc32(line, crc)
+        if not batch.size:
+            break
+        batch.save(db)
+    db.execute(
+        "UPDATE files SET stamp = ?, bytes = ?, lines = ?, crc = ?, torn = ? WHERE name = ?",
+        (stamp, offset, lines, crc, file.tell() > offset, name),
+    )
+
+
+def _checksum(file: BinaryIO, size: int) -> int:
+    crc = 0
+    while chunk := file.read(min(2**20, size - file.tell())):
+        crc = zlib.crc32(chunk, crc)
+    return crc
+
+
+class Batch:
+    """Rows on their way in. Most results follow their requests closely, and are joined to them here."""
+
+    def __init__(self, run: str, file: int) -> None:
+        self._run, self._file, self.size = run, file, 0
+        self._requests: list[tuple[int, Columns]] = []
+        self._results: dict[int, Columns] = {}
+        self._firsts: dict[tuple[str, bool], Columns] = {}
+        self._omitted: list[Columns] = []
+        self._unreadable: list[Columns] = []
+
+    def add(self, line: bytes, offset: int, number: int) -> None:
+        self.size += 1
+        record = parse(line)
+        if isinstance(record, RequestRecord):
+            denied = record.decision != "allow"
+            place = self._run, record.seq, record.time, record.host, denied
+            caller = record.generation, record.role, record.sandbox, record.model is not None
+            notes = record.reason if denied else None, ", ".join(record.strays) or None
+            self._requests.append((record.seq, (*place, *caller, *notes, self._file, offset)))
+            self._firsts.setdefault((record.host, denied), (record.time, self._run, record.seq))
+        elif isinstance(record, ResultRecord):
+            error = record.error or (f"HTTP {record.status}" if (record.status or 0) >= 400 else None)
+            amounts = record.bytes_sent, record.bytes_received, record.cost, record.estimated
+            self._results[record.request] = record.seq, record.status, error, *amounts, self._file, offset
+        elif isinstance(record, OmittedRecord):
+            self._omitted.append((self._run, record.time, record.sandbox, record.count))
+        else:
+            self._unreadable.append((self._file, number))
+
+    def save(self, db: sqlite3.Connection) -> None:
+        db.executemany(
+            f"INSERT INTO requests VALUES ({_marks(13 + len(NO_RESULT))})",
+            (row + self._results.pop(seq, NO_RESULT) for seq, row in self._requests),
+        )
+        db.executemany(
+            f"UPDATE requests SET ({RESULT}) = ({_marks(len(NO_RESULT))}) WHERE run = ? AND seq = ?",
+            ((*row, self._run, seq) for seq, row in self._results.items()),
+        )
+        db.executemany(
+            """INSERT INTO firsts VALUES (?, ?, ?, ?, ?) ON CONFLICT (first_host, first_denied) DO UPDATE
+               SET first_time = excluded.first_time, run = excluded.run, seq = excluded.seq
+               WHERE excluded.first_time < first_time""",
+            (key + row for key, row in self._firsts.items()),
+        )
+        db.executemany("INSERT INTO omitted VALUES (?, ?, ?, ?)", self._omitted)
+        db.executemany("INSERT OR IGNORE INTO unreadable VALUES (?, ?)", self._unreadable)
+
+
+def _marks(count: int) -> str:
+    return ", ".join("?" * count)

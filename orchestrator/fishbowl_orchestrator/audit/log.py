@@ -1,0 +1,40 @@
+"""The log's files, and the records in them."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+from fishbowl_proxy.audit import FORMAT, AnyRecord, decode_record
+
+# No record comes near this. A longer line is read in pieces, none of which is a record.
+LONGEST_LINE = 2**20
+
+
+def chains(state: Path, run: str = "*") -> Iterator[tuple[str, list[Path]]]:
+    """Each run's files, in order."""
+    files: dict[str, list[Path]] = {head.stem: [] for head in state.glob(f"audit/{run}.head")}
+    for path in sorted(state.glob(f"audit/{run}-*.jsonl")):
+        files.setdefault(run_of(path.name), []).append(path)
+    return iter(sorted(files.items()))
+
+
+def run_of(file_name: str) -> str:
+    return file_name.rpartition("-")[0]
+
+
+def raw_lines(file: BinaryIO) -> Iterator[bytes]:
+    return iter(partial(file.readline, LONGEST_LINE), b"")
+
+
+def is_unfinished(line: bytes) -> bool:
+    """Whether a gateway is still writing it, or died while it was."""
+    return len(line) < LONGEST_LINE and not line.endswith(b"\n")
+
+
+def parse(line: bytes) -> AnyRecord | None:
+    try:
+        record: AnyRecord = decode_record(line)
+    except (ValueError, RecursionError):
+        return None
+    return record if record.format == FORMAT else None

@@ -1,0 +1,103 @@
+"""Asking for lines. Each function first brings the index up to date, and none holds more than a page of lines."""
+
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from fishbowl_orchestrator.audit.filter import EVERYTHING, Filter
+from fishbowl_orchestrator.audit.index import Index
+from fishbowl_orchestrator.audit.log import run_of
+from fishbowl_orchestrator.audit.traffic import Line
+from fishbowl_orchestrator.errors import UsageError
+from fishbowl_orchestrator.runs import Run
+
+PAGE = 1000
+LISTED_PLACES = 20
+ID = re.compile(r"([\w.-]{1,100})/(\d{1,15})", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """What no query can show."""
+
+    # Denials that were counted but not recorded one by one.
+    omitted: int
+    # How many lines are not records, and where the first few are.
+    unreadable: int
+    places: list[str]
+    # Last lines that a crash cut short.
+    torn: list[str]
+
+
+def query(
+    state: Path,
+    wanted: Filter = EVERYTHING,
+    *,
+    limit: int | None = None,
+    newest_first: bool = False,
+    after: str | None = None,
+) -> Iterator[Line]:
+    """In order of time. For the next page, give the id of this page's last line as `after`."""
+    with closing(Index(state)) as index:
+        last = None
+        if after and not (last := _find(index, after)):
+            raise UsageError(f"There is no request {after} to go on from.")
+        yield from pages(index, *wanted.sql(), limit=limit, newest_first=newest_first, last=last)
+
+
+def find(state: Path, request_id: str) -> Line | None:
+    with closing(Index(state)) as index:
+        return _find(index, request_id)
+
+
+def count(state: Path, wanted: Filter = EVERYTHING) -> int:
+    where, values = wanted.sql()
+    with closing(Index(state)) as index:
+        return int(index.rows(f"SELECT count(*) FROM requests WHERE {where}", values)[0][0])
+
+
+def gaps(state: Path, wanted: Filter = EVERYTHING) -> Gaps:
+    with closing(Index(state)) as index:
+        return gaps_in(index, wanted)
+
+
+def gaps_in(index: Index, wanted: Filter) -> Gaps:
+    # No more than this is known of an omitted denial.
+    where, values = Filter(since=wanted.since, until=wanted.until, sandbox=wanted.sandbox, run=wanted.run).sql()
+    omitted = index.rows(f"SELECT total(count) FROM omitted WHERE {where}", values)[0][0]
+    unreadable = index.rows("SELECT count(*) FROM unreadable", {})[0][0]
+    places = index.rows(f"SELECT name, line FROM unreadable JOIN files ON files.rowid = file LIMIT {LISTED_PLACES}", {})
+    unfinished = index.rows("SELECT name, lines + 1 FROM files WHERE torn", {})
+    torn = [f"{name}, line {line}" for name, line in unfinished if not Run(run_of(name), index.state).is_alive()]
+    return Gaps(int(omitted), unreadable, [f"{name}, line {line}" for name, line in places], torn)
+
+
+def pages(
+    index: Index,
+    where: str,
+    values: dict[str, object],
+    *,
+    limit: int | None = None,
+    newest_first: bool = False,
+    last: Line | None = None,
+) -> Iterator[Line]:
+    """Each page starts from the last one's end, so a slow reader holds no lock and a rebuild loses no place."""
+    order, beyond = ("DESC", "<") if newest_first else ("ASC", ">")
+    while (size := PAGE if limit is None else min(PAGE, limit)) > 0:
+        onward, place = "", {}
+        if last:
+            onward = f"time {beyond}= :t AND (time, run, seq) {beyond} (:t, :r, :s) AND"
+            place = {"t": last.request.time, "r": last.run, "s": last.request.seq}
+        clauses = f"WHERE {onward} {where} ORDER BY time {order}, run {order}, seq {order} LIMIT {size}"
+        yield from (page := index.lines(clauses, values | place))
+        if len(page) < size:
+            return
+        last, limit = page[-1], limit and limit - size
+
+
+def _find(index: Index, request_id: str) -> Line | None:
+    if not (found := ID.fullmatch(request_id)):
+        return None
+    return next(iter(index.lines("WHERE run = :run AND seq = :seq", {"run": found[1], "seq": int(found[2])})), None)

@@ -1,0 +1,31 @@
+"""Audit logs with chosen contents, written by the gateway's own writer."""
+
+from fishbowl_proxy.audit import AuditLog, RequestRecord, ResultRecord
+
+START = 1_790_000_000.0
+ASKED = {"sandbox": "box", "role": "run", "generation": None, "attempt": None, "method": "GET", "scheme": "https"}
+ASKED |= {"host": "example.com", "port": 443, "path": "/", "decision": "allow", "rule": None, "reason": "yes"}
+ANSWERED = {"status": 200, "bytes_sent": 0, "bytes_received": 5, "duration_ms": 1.5}
+
+
+class Writer:
+    def __init__(self, state, run="run", start=START, **options):
+        (state / "audit").mkdir(exist_ok=True)
+        self.log, self.run, self.time = AuditLog(state / "audit", run, **options), run, start
+
+    def ask(self, **fields):
+        self.time = fields.pop("time", self.time + 1)
+        self.log.write(record := RequestRecord(time=self.time, **ASKED | fields))
+        return record.seq
+
+    def answer(self, request, **fields):
+        self.log.write(ResultRecord(time=self.time, request=request, **ANSWERED | fields))
+
+    def add(self, **fields):
+        """A request and its result. Returns its id."""
+        result = {name: fields.pop(name) for name in {*fields} & {*ResultRecord.__struct_fields__} - {"time"}}
+        self.answer(request := self.ask(**fields), **result)
+        return f"{self.run}/{request}"
+
+    def deny(self, **fields):
+        return self.add(**{"decision": "deny", "reason": "no rule allows it", "status": 403} | fields)
