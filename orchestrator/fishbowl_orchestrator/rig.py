@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 
+from fishbowl_orchestrator.audit.housekeeping import keep_house
 from fishbowl_orchestrator.events import Notice, Report
 from fishbowl_orchestrator.fuel.credentials import Credential, Fixed, find_credential, key_token
 from fishbowl_orchestrator.fuel.ledger import Ledger
@@ -63,6 +64,7 @@ class Rig:
             async with (
                 open_engine(self.run, lambda text: self.report(Notice(text))) as engine,
                 supervised(self.settings.watch(self.run)),
+                supervised(keep_house(self.run.state, self.settings.initial.audit, self.report)),
             ):
                 yield engine
 
@@ -74,4 +76,5 @@ def make_rig(
     ca_file = settings.initial.network.ca_file
     ca_path = settings.project.folder / os.path.expanduser(ca_file) if ca_file else None  # noqa: PTH111
     till = Till(Ledger(db, run, demo=source.demo), source.credential, source.provider, settings, report, cap)
-    return Rig(run, settings, source, Route.from_this_machine(source.provider, ca_path), till, report)
+    route = Route.from_this_machine(source.provider, ca_path, settings.initial.audit.capture)
+    return Rig(run, settings, source, route, till, report)

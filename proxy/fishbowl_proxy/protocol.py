@@ -25,6 +25,9 @@ PLACEHOLDER_KEY = "fishbowl-placeholder-key"
 # Marks a model call that failed through no fault of the request. Sent again, it waits out any pause.
 FAILURE_HEADER = "x-fishbowl-failure"
 
+LARGEST_BODY = 16 * 2**20
+
+Bodies = Literal["none", "model", "all"]
 Dialect = Literal["anthropic", "openai"]
 Reason = Literal["auth", "billing", "budget", "rate_limit", "unavailable"]
 
@@ -62,6 +65,14 @@ class Access(Struct, frozen=True):
     deny: tuple[str, ...] = ()
     secrets: tuple[Secret, ...] = ()
     ask: bool = False
+
+
+class Capture(Struct, frozen=True):
+    """Which bodies are kept, how much of each, and how much disk they may all take."""
+
+    bodies: Bodies = "model"
+    limit: int = 2**20
+    space: int = 2**30
 
 
 class Demand(Struct, frozen=True):
@@ -109,6 +120,7 @@ class Start(Message, frozen=True):
     no_proxy: str = ""
     # The name under which a bridged gateway reaches the user's loopback.
     host_alias: str | None = None
+    capture: Capture = Capture()
 
     def __repr__(self) -> str:
         return f"Start({self.run})"

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Mapping
 
 from fishbowl_proxy.policy.hosts import is_loopback
 from fishbowl_proxy.policy.rules import Request, parse_rule
-from fishbowl_proxy.protocol import Secret
+from fishbowl_proxy.protocol import PLACEHOLDER_KEY, Secret
 
 Fields = Iterable[tuple[bytes, bytes]]
+PROVIDER_KEY = "the provider's key"
 BASIC = re.compile(rb"(basic +)([A-Za-z0-9+/=]+)", re.IGNORECASE)
 
 
@@ -75,9 +76,23 @@ class Keyring:
         """The secrets whose placeholders a request carries."""
         if not self._secrets:
             return ()
-        values = [basic[2] if (basic := _basic(value)) else value for _, value in fields]
-        text = b"\n".join([target.encode(errors="replace"), *values])
+        text = _searchable(target, fields)
         return tuple(secret.name for secret, _ in self._secrets if secret.placeholder.encode() in text)
+
+    def strays(self, request: Request, fields: Fields, *, to_provider: bool) -> tuple[str, ...]:
+        """The secrets whose placeholders a request carries to a host that they are not for."""
+        text = _searchable(request.target, fields)
+        names = [
+            secret.name
+            for secret, rules in self._secrets
+            if secret.placeholder.encode() in text and not any(rule.covers_name(request.host) for rule in rules)
+        ]
+        return (*names, PROVIDER_KEY) if PLACEHOLDER_KEY.encode() in text and not to_provider else tuple(names)
+
+
+def _searchable(target: str, fields: Fields) -> bytes:
+    values = [basic[2] if (basic := _basic(value)) else value for _, value in fields]
+    return b"\n".join([target.encode(errors="replace"), *values])
 
 
 def _basic(value: bytes) -> tuple[bytes, bytes, bytes] | None:

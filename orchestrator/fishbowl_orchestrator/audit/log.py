@@ -1,9 +1,13 @@
 """The log's files, and the records in them."""
 
+import os
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
+
+from filelock import FileLock
 
 from fishbowl_proxy.audit import FORMAT, AnyRecord, decode_record
 
@@ -13,7 +17,11 @@ LONGEST_LINE = 2**20
 
 def chains(state: Path, run: str = "*") -> Iterator[tuple[str, list[Path]]]:
     """Each run's files, in order."""
-    files: dict[str, list[Path]] = {head.stem: [] for head in state.glob(f"audit/{run}.head")}
+    files: dict[str, list[Path]] = {
+        path.stem: []
+        for pattern in (f"{run}.head", f"{run}.retired", f"bodies/{run}")
+        for path in state.glob(f"audit/{pattern}")
+    }
     for path in sorted(state.glob(f"audit/{run}-*.jsonl")):
         files.setdefault(run_of(path.name), []).append(path)
     return iter(sorted(files.items()))
@@ -21,6 +29,17 @@ def chains(state: Path, run: str = "*") -> Iterator[tuple[str, list[Path]]]:
 
 def run_of(file_name: str) -> str:
     return file_name.rpartition("-")[0]
+
+
+def number_of(path: Path) -> int:
+    """0 for a name that no gateway would give."""
+    digits = path.stem.rpartition("-")[2]
+    return int(digits) if digits.isdecimal() and digits == f"{int(digits):04}" else 0
+
+
+def retention_lock(state: Path) -> AbstractContextManager[object]:
+    """Keeps retention from removing files under a check. A copy of a log on a read-only disk needs none."""
+    return FileLock(state / "retention.lock") if os.access(state, os.W_OK) else nullcontext()
 
 
 def raw_lines(file: BinaryIO) -> Iterator[bytes]:

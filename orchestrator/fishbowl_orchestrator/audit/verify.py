@@ -1,50 +1,67 @@
-"""Checking each chain against its own hashes and against the head that is kept apart from it."""
+"""Checking each chain against its own hashes, the head beside it, and a head that the user stored elsewhere."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import msgspec
 
-from fishbowl_orchestrator.audit.log import chains
-from fishbowl_proxy.audit import Head, decode_record, link
+from fishbowl_orchestrator.audit.heads import StoredHead
+from fishbowl_orchestrator.audit.log import chains, retention_lock
+from fishbowl_orchestrator.audit.walk import Chain, Walk
+from fishbowl_orchestrator.runs import Run
+from fishbowl_proxy.audit import FORMAT, Head, link
 
 
-@dataclass(frozen=True)
-class Chain:
-    run: str
-    records: int
-    head: str
-    fault: str | None = None
-    # A last line that a crash cut short, which is no sign of tampering.
-    torn: bool = False
+def verify(state: Path, stored: Iterable[StoredHead] = (), expired: float = 0) -> list[Chain]:
+    """Retention may have removed what a stored head stands for only if that was written before `expired`."""
+    heads: dict[str, list[StoredHead]] = {}
+    for head in stored:
+        heads.setdefault(head.run, []).append(head)
+    with retention_lock(state):
+        found = [verify_chain(state, run, files, heads.pop(run, ()), expired) for run, files in chains(state)]
+    gone = [Chain(run, faults=["all its files are missing, and a head was stored for it"]) for run in heads]
+    return sorted(found + gone, key=lambda chain: chain.run)
 
 
-def verify(state: Path) -> list[Chain]:
-    return [_verify(state, run, files) for run, files in chains(state)]
+def verify_chain(
+    state: Path, run: str, files: list[Path], stored: Sequence[StoredHead] = (), expired: float = 0
+) -> Chain:
+    # These are read first, since a live gateway goes on writing. It may have begun a file since they were listed.
+    alive, head = Run(run, state).is_alive(), _head(state, run)
+    walk = Walk(state, Chain(run, head=link(run.encode())))
+    chain = walk.chain
+    if head is None:
+        chain.blame(f"{run}.head is missing, damaged or of another format")
+    else:
+        walk.expect(head.records, head.hash, f"{run}.head")
+    for one in stored:
+        walk.expect(one.records, one.head, "the stored head")
+    walk.through(dict(chains(state, run)).get(run, []) if alive else files)
+    if head and chain.records < head.records:
+        chain.blame(f"it ends at record {chain.records:,}{walk.where}, and the gateway wrote {head.records:,}")
+    # A gateway can die between a line and its head, but only once.
+    elif head and chain.records + chain.torn > head.records + 1 and not alive:
+        chain.blame(f"it goes on past record {head.records:,}, the last that the gateway wrote{walk.where}")
+    chain.torn &= not alive and not chain.faults
+    for one in stored:
+        if chain.records < one.records:
+            chain.blame(f"it ends at record {chain.records:,}, and the stored head is of record {one.records:,}")
+        elif (
+            chain.retired > one.retired
+            and (one.time if one.records <= chain.retired else chain.retired_until) >= expired
+        ):
+            chain.blame(f"its first {chain.retired:,} records were removed, and audit.keep does not account for that")
+    return chain
 
 
-def _verify(state: Path, run: str, files: list[Path]) -> Chain:
-    records, last = 0, link(run.encode())
-    # The head is read first, since a live gateway goes on writing.
+def _head(state: Path, run: str) -> Head | None:
+    path = state / "audit" / f"{run}.head"
     try:
-        head = msgspec.json.decode((state / "audit" / f"{run}.head").read_bytes(), type=Head)
+        # A live gateway rewrites it in place, so one read could see half of each.
+        text = path.read_bytes()
+        while text != (text := path.read_bytes()):
+            pass
+        head = msgspec.json.decode(text, type=Head)
     except (OSError, ValueError):
-        return Chain(run, 0, "", f"{run}.head is missing or damaged")
-    for path in files:
-        with path.open("rb") as file:
-            for number, line in enumerate(file, 1):
-                place = f"{path.name}, line {number}"
-                if not line.endswith(b"\n") and records >= head.records and path == files[-1]:
-                    return Chain(run, records, last, torn=True)
-                try:
-                    record = decode_record(line)
-                except ValueError:
-                    return Chain(run, records, last, f"{place} is not a record")
-                if (record.seq, record.prev) != (records + 1, last):
-                    return Chain(run, records, last, f"{place} does not follow from the record before it")
-                records, last = record.seq, link(line)
-                if records == head.records and last != head.hash:
-                    return Chain(run, records, last, f"{place} is not the record that the gateway wrote")
-    if records < head.records:
-        return Chain(run, records, last, f"it ends at record {records:,}, and the gateway wrote {head.records:,}")
-    return Chain(run, records, last)
+        return None
+    return head if head.format == FORMAT else None

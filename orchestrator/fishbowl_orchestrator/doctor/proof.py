@@ -1,6 +1,7 @@
 """Each promise, tried on this engine. The guards are the real ones, around a throwaway secret, ledger and log."""
 
 import asyncio
+import gzip
 import json
 import secrets
 import tempfile
@@ -84,7 +85,8 @@ async def _from_inside(engine: Engine, run: Run, spec: Spec) -> list[Finding]:
                 files = await sandbox.get(DATA, ARCHIVE_BYTES)
                 inspected = [engine.daemon.api.inspect_container(c.name) for c in (sandbox, gateway.container)]
     seen = json.loads(done.stdout)
-    logs = "".join(path.read_text() for path in run.state.glob("audit/*"))
+    logs = [path.read_bytes() for path in run.state.glob("audit/*.jsonl")]
+    logs += [gzip.decompress(path.read_bytes()) for path in run.state.glob("audit/bodies/*/*")]
     swapped = seen["allowed"] == [200, placeholder] and canary not in f"{seen}{inspected}{logs}"
     lines = read_traffic(run.state).lines
     recorded = [line.denied for line in lines] == [False, True, False, True] and not verify(run.state)[0].fault

@@ -1,4 +1,7 @@
-"""How the gateway gets out: to which provider, trusting which certificates, through which company proxy."""
+"""How the gateway gets out: to which provider, trusting which certificates, through which company proxy.
+
+It also says which bodies to keep on the way.
+"""
 
 import os
 import re
@@ -9,7 +12,7 @@ from typing import Self
 from urllib.parse import urlsplit
 
 from fishbowl_orchestrator.errors import UsageError
-from fishbowl_proxy.protocol import Provider
+from fishbowl_proxy.protocol import Capture, Provider
 
 CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
 
@@ -20,14 +23,15 @@ class Route:
     extra_ca: str = ""
     proxy: str | None = field(default=None, repr=False)
     no_proxy: str = ""
+    capture: Capture = field(default_factory=Capture)
 
     @classmethod
-    def from_this_machine(cls, provider: Provider, ca_file: Path | None) -> Self:
+    def from_this_machine(cls, provider: Provider, ca_file: Path | None, capture: Capture) -> Self:
         system = ssl.get_default_verify_paths().cafile
         roots = _certificates(Path(system)) if system else ""
         if ca_file and not (own := _certificates(ca_file)):
             raise UsageError(f"network.ca_file: {ca_file} holds no certificate in PEM form.")
-        return cls(provider, f"{roots}\n{own}" if ca_file else roots, _proxy(), _variable("no_proxy"))
+        return cls(provider, f"{roots}\n{own}" if ca_file else roots, _proxy(), _variable("no_proxy"), capture)
 
 
 def _certificates(path: Path) -> str:

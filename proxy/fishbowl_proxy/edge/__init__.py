@@ -4,6 +4,7 @@ __main__    obeys the host's messages, which come over the `channel`
 door        listens on one sandbox's socket, and keeps its `journal` of audit records
 connection  is one client of a door; it hands mitmproxy's hooks to an exchange
 exchange    is one request and its response: an `ordinary` one, or a `model` call
+tap         copies an exchange's bodies, if they are to be kept
 network     looks names up, and connects only to addresses that were checked
 layers      bounds what mitmproxy would buffer without limit, and `mending` fills two gaps in its HTTP
 

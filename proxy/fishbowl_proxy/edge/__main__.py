@@ -12,6 +12,7 @@ from mitmproxy.master import Master
 from mitmproxy.options import Options
 
 from fishbowl_proxy.audit import AuditLog
+from fishbowl_proxy.bodies import BodyStore
 from fishbowl_proxy.edge.channel import Channel
 from fishbowl_proxy.edge.door import Door, Shared
 from fishbowl_proxy.edge.mending import mend
@@ -51,7 +52,8 @@ def set_up_mitmproxy(extra_ca: str) -> tuple[Options, TlsConfig]:
 class Gateway:
     def __init__(self, channel: Channel, start: Start) -> None:
         log, routes = AuditLog(Path(AUDIT), start.run), ModelRoutes.of(start.provider)
-        self._shared = Shared(channel, log, routes, Network(start), *set_up_mitmproxy(start.extra_ca))
+        bodies = BodyStore(Path(AUDIT), start.run, start.capture)
+        self._shared = Shared(channel, log, bodies, routes, Network(start), *set_up_mitmproxy(start.extra_ca))
         self._channel = channel
         self._doors: dict[int, Door] = {}
         self.calls: dict[int, asyncio.Task[None]] = {}

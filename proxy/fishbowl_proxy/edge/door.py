@@ -13,6 +13,7 @@ from mitmproxy.net.http.http1 import assemble_response
 from mitmproxy.options import Options
 
 from fishbowl_proxy.audit import AuditLog
+from fishbowl_proxy.bodies import BodyStore
 from fishbowl_proxy.edge.channel import Channel
 from fishbowl_proxy.edge.connection import Connection
 from fishbowl_proxy.edge.exchange import page
@@ -37,6 +38,7 @@ class Shared:
 
     channel: Channel
     log: AuditLog
+    bodies: BodyStore
     routes: ModelRoutes
     network: Network
     options: Options
@@ -57,6 +59,8 @@ class Door:
     def amend(self, access: Access) -> None:
         policy, keyring = Policy.parse(access.allow, access.deny), Keyring(access.secrets)
         self.policy, self.keyring, self.asks = policy, keyring, access.ask
+        # A secret that is withdrawn is still a secret.
+        self.journal.secrets |= {secret.value.encode() for secret in access.secrets}
 
     async def listen(self, folder: Path) -> None:
         (folder / CA_NAME).write_bytes(self.shared.tls.certstore.default_ca.to_pem())

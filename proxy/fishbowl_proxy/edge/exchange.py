@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from mitmproxy.http import HTTPFlow, Response
 
 from fishbowl_proxy.audit import ResultRecord
 from fishbowl_proxy.edge.layers import APOLOGY
+from fishbowl_proxy.edge.tap import Tap
 from fishbowl_proxy.policy.decide import Decision
 from fishbowl_proxy.policy.rules import Request
 from fishbowl_proxy.protocol import Settle
@@ -37,6 +39,8 @@ def stream_in_chunks(flow: HTTPFlow) -> None:
 
 
 class Exchange:
+    to_provider = False
+
     def __init__(self, connection: Connection, flow: HTTPFlow, request: Request) -> None:
         self.connection, self.door, self.flow, self.request = connection, connection.door, flow, request
         self.reached_server = self.ended = False
@@ -48,6 +52,8 @@ class Exchange:
         self._record: int | None = None
         self._began = time.monotonic()
         self._sent = self._received = 0
+        self._tap: Tap | None = None
+        self._hidden: list[bytes] = []
 
     # mitmproxy's hooks, in their order. Either `response` or `error` comes last.
 
@@ -75,17 +81,29 @@ class Exchange:
     def count_sent(self, chunk: bytes) -> list[bytes]:
         self.connection.from_client.passed_on()
         self._sent += len(chunk)
+        if self._tap:
+            self._tap.add("sent", chunk)
         # An empty chunk would end a chunked body.
         return [chunk] if chunk else []
 
     def count_received(self, chunk: bytes) -> list[bytes]:
         self.connection.from_server.passed_on()
         self._received += len(chunk)
+        if self._tap:
+            self._tap.add("received", chunk)
         return [chunk] if chunk else []
 
+    def keep_bodies(self, hidden: Iterable[bytes]) -> None:
+        """`hidden` are secrets of this exchange, beside the door's own."""
+        self._tap, self._hidden = Tap(self.door.shared.bodies, self.door.journal.share, self.flow), list(hidden)
+
     def record(self, decision: Decision) -> None:
-        placeholders = self.door.keyring.named_in(self.request.target, self.flow.request.headers.fields)
-        self._record = self.door.journal.request(self.request, decision, placeholders=placeholders, **self.details)
+        keyring, fields = self.door.keyring, self.flow.request.headers.fields
+        placeholders = keyring.named_in(self.request.target, fields)
+        strays = keyring.strays(self.request, fields, to_provider=self.to_provider)
+        self._record = self.door.journal.request(
+            self.request, decision, placeholders=placeholders, strays=strays, **self.details
+        )
         self.decision = decision
 
     def answer(self, response: Response) -> None:
@@ -133,4 +151,7 @@ class Exchange:
             )
             if bill:
                 result.cost, result.estimated, result.usage = bill.cost, bill.estimated, bill.usage
+            if tap := self._tap:
+                self._tap = None
+                tap.close(result, [*self.door.journal.secrets, *self._hidden])
             self.door.journal.result(result)

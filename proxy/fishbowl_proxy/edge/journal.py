@@ -7,9 +7,11 @@ import time
 from typing import Any
 
 from fishbowl_proxy.audit import AnyRecord, AuditLog, OmittedRecord, RequestRecord, ResultRecord
+from fishbowl_proxy.bodies import Share
 from fishbowl_proxy.policy.decide import Decision
 from fishbowl_proxy.policy.rules import Request
 from fishbowl_proxy.protocol import Caller
+from fishbowl_proxy.redaction import redact
 
 # Past this many denials, the rest are counted. Past this many bytes, every request is denied.
 RECORDED_DENIALS = 5000
@@ -25,6 +27,8 @@ class Journal:
         self._log, self._caller = log, caller
         self._bytes = self._denials = self._omitted = 0
         self._caught_up = 0.0
+        self.secrets: set[bytes] = set()
+        self.share = Share()
 
     @property
     def full(self) -> bool:
@@ -48,17 +52,17 @@ class Journal:
             scheme=request.scheme,
             host=_field(request.host, 255),
             port=request.port,
-            path=_field(request.target),
+            path=self._redacted(request.target),
             decision="allow" if decision.allowed else "deny",
             rule=decision.rule,
-            reason=_field(decision.reason),
+            reason=self._redacted(decision.reason),
             **details,
         )
         self._write(record)
         return record.seq
 
     def result(self, record: ResultRecord) -> None:
-        record.error = record.error and _field(record.error)
+        record.error = record.error and self._redacted(record.error)
         self._write(record)
 
     def refuse(self, request: Request, reason: str, status: int | None = None) -> None:
@@ -79,6 +83,9 @@ class Journal:
     def close(self) -> None:
         if self._omitted:
             self._write(OmittedRecord(time=time.time(), sandbox=self._caller.sandbox, count=self._omitted))
+
+    def _redacted(self, text: str) -> str:
+        return _field(redact(text.encode(errors="backslashreplace"), self.secrets).decode(errors="replace"))
 
     def _write(self, record: AnyRecord) -> None:
         try:

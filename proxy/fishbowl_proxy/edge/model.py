@@ -33,6 +33,8 @@ DOOR_MEMORY = 384 * 2**20
 
 
 class ModelCall(Exchange):
+    to_provider = True
+
     def __init__(self, connection: Connection, flow: HTTPFlow, request: Request, route: str | None) -> None:
         self._routes = connection.door.shared.routes
         super().__init__(connection, flow, self._routes.upstream(request, route) if route else request)
@@ -155,7 +157,10 @@ class ModelCall(Exchange):
 
     def _rebuild(self, call: Call, grant: Grant) -> None:
         keys = [value.removeprefix("Bearer ").encode() for value in grant.credential.values()]
-        self._scrubber = Scrubber({key: PLACEHOLDER_KEY.encode() for key in keys if len(key) >= SHORTEST_KEY})
+        stand_ins = {key: PLACEHOLDER_KEY.encode() for key in keys if len(key) >= SHORTEST_KEY}
+        self._scrubber = Scrubber(stand_ins)
+        if self.door.shared.bodies.capture.bodies != "none":
+            self.keep_bodies(stand_ins)
         self._renewable = grant.renewable
         headers = {"user-agent": "fishbowl", "accept-encoding": "identity", **call.headers, **grant.credential}
         if grant.beta:

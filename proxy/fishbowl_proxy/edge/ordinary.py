@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fishbowl_proxy.edge.exchange import Exchange, page, stream_in_chunks
+from fishbowl_proxy.edge.tap import is_compressed
 from fishbowl_proxy.policy.decide import Decision, Policy, decide
 from fishbowl_proxy.policy.hosts import bracketed, known_addresses
 from fishbowl_proxy.policy.rules import parse_rule
@@ -45,8 +46,7 @@ class Ordinary(Exchange):
         if scrubber is None:
             response.stream, self.responding = self.count_received, True
             return
-        codings = {response.headers.get(name, "").lower() for name in ("content-encoding", "transfer-encoding")}
-        if codings - {"", "identity", "chunked"}:
+        if is_compressed(response.headers):
             # A secret cannot be found in it. Left unstreamed, its body is dropped.
             return
         response.headers.fields = tuple((scrubber.whole(k), scrubber.whole(v)) for k, v in response.headers.fields)
@@ -87,6 +87,9 @@ class Ordinary(Exchange):
         headers.fields = tuple(fields)
         if stand_ins := stand_ins | self.door.shared.network.stand_ins(self.request):
             self._scrubber = Scrubber(stand_ins)
+            headers["Accept-Encoding"] = "identity"
+        if self.door.shared.bodies.capture.bodies == "all":
+            self.keep_bodies(stand_ins)
             headers["Accept-Encoding"] = "identity"
         self.door.shared.network.aim(self.flow, self.request, addresses)
         self.flow.request.stream = self.count_sent
