@@ -1,16 +1,23 @@
-"""A request in the audit log, as a line of text and as JSON."""
+"""Requests in the audit log, a line of text each."""
 
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 
-from fishbowl.cli.output import Piece, iso, local, say_table
+from fishbowl.cli.output import Piece, local, say
+from fishbowl_orchestrator.audit.fields import line_fields
 from fishbowl_orchestrator.audit.traffic import Line
-from fishbowl_orchestrator.money import dollars, to_usd
+from fishbowl_orchestrator.money import dollars
 from fishbowl_orchestrator.text import one_line
 from fishbowl_proxy.policy.hosts import bracketed
 
-ASKED = ("sandbox", "role", "generation", "method", "scheme", "host", "port", "path", "decision", "rule", "reason")
-ANSWERED = ("status", "bytes_sent", "bytes_received", "duration_ms", "error", "estimated")
+__all__ = ["LineTable", "generation_traffic", "line_fields", "say_lines", "status_of"]
+
+TITLES = ("time", "id", "who", "gen", "decision", "status", "request", "note")
+COLOURS = {"allow": "green", "deny": "red"}
+ROWS_AT_ONCE = 1000
+# A longer cell pushes the rest of its own row along, and widens no other.
+WIDEST_COLUMN = 60
 
 
 def generation_traffic(state: Path, generation: int) -> list[Line]:
@@ -20,30 +27,45 @@ def generation_traffic(state: Path, generation: int) -> list[Line]:
     return list(query(state, Filter(generation=generation)))
 
 
-def line_fields(line: Line) -> dict[str, object]:
-    request, result = line.request, line.result
-    return {
-        "time": iso(request.time),
-        "id": line.id,
-        **{name: getattr(request, name) for name in ASKED},
-        **{name: getattr(result, name, None) for name in ANSWERED},
-        "model": request.model,
-        "cost_usd": to_usd(result.cost) if result and result.cost is not None else None,
-        "incomplete": result is None,
-    }
-
-
 def say_lines(lines: Iterable[Line]) -> None:
-    say_table(("time", "who", "gen", "decision", "status", "request", "note"), map(_row, lines))
+    LineTable().add(lines)
 
 
-def _row(line: Line) -> list[Piece]:
-    request, result = line.request, line.result
-    status = str(result.status or "broken") if result else "incomplete"
+class LineTable:
+    """A table that is printed as its rows arrive. Its columns only ever widen."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self._widths = [len(title) for title in TITLES]
+
+    def add(self, lines: Iterable[Line]) -> None:
+        coming = map(_row, lines)
+        while rows := list(islice(coming, ROWS_AT_ONCE)):
+            longest = (min(max(map(len, column)), WIDEST_COLUMN) for column in zip(*rows, strict=True))
+            self._widths = list(map(max, self._widths, longest))
+            if not self.rows:
+                say(("".join(self._padded(TITLES)), "bright_black"))
+            for row in rows:
+                cells, at = self._padded(row), TITLES.index("decision")
+                decision: Piece = cells[at], COLOURS.get(row[at], "red")
+                say("".join(cells[:at]), decision, "".join(cells[at + 1 :]))
+            self.rows += len(rows)
+
+    def _padded(self, row: tuple[str, ...]) -> list[str]:
+        return [*(cell.ljust(width) + "  " for cell, width in zip(row[:-1], self._widths, strict=False)), row[-1]]
+
+
+def status_of(line: Line) -> str:
+    return str(line.result.status or "broken") if line.result else "incomplete"
+
+
+def _row(line: Line) -> tuple[str, ...]:
+    request = line.request
     target = one_line(f"{request.method} {bracketed(request.host)}:{request.port}{request.path}", 100)
-    who = request.role if request.sandbox == "host" else request.sandbox
-    decision = request.decision, "red" if line.denied else "green"
-    return [local(request.time), who, str(request.generation or ""), decision, status, target, one_line(_note(line))]
+    who = one_line(request.role if request.sandbox == "host" else request.sandbox)
+    generation = "" if request.generation is None else str(request.generation)
+    outcome = request.decision, status_of(line), target, one_line(_note(line))
+    return local(request.time), line.short_id, who, generation, *outcome
 
 
 def _note(line: Line) -> str:

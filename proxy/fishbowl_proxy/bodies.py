@@ -7,6 +7,7 @@ past a limit, the record says what is lacking and why.
 import gzip
 import hashlib
 import math
+import os
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -35,9 +36,10 @@ def body_file(audit: Path, run: str, request: int, side: Side) -> Path:
 
 def space_used(audit: Path) -> int:
     used = 0
-    for path in audit.glob("bodies/*/*"):
-        with suppress(FileNotFoundError):
-            used += _in_blocks(path.stat().st_size)
+    for folder in audit.glob("bodies/*/"):
+        # Retention may be at work.
+        with suppress(FileNotFoundError), os.scandir(folder) as files:
+            used += sum(_in_blocks(file.stat().st_size) for file in files)
     return used
 
 

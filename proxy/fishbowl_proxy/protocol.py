@@ -71,7 +71,7 @@ class Capture(Struct, frozen=True):
     """Which bodies are kept, how much of each, and how much disk they may all take."""
 
     bodies: Bodies = "model"
-    limit: int = 2**20
+    limit: int = 4 * 2**20
     space: int = 2**30
 
 

@@ -1,24 +1,39 @@
-"""Reading and checking the audit log."""
+"""Reading, checking and exporting the audit log."""
 
+import sys
 import time
-from contextlib import suppress
-from datetime import datetime
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from fishbowl.cli.output import AsJson, say, say_json, tell
-from fishbowl.cli.traffic import line_fields, say_lines
+from fishbowl.cli.audit.details import details_fields, say_details
+from fishbowl.cli.audit.options import filtered
+from fishbowl.cli.audit.summary import say_summary, summary_fields, tell_gaps
+from fishbowl.cli.output import AsJson, local, say, say_json, tell
+from fishbowl.cli.traffic import LineTable
 from fishbowl.demo import NOTE
 from fishbowl_orchestrator import control
 from fishbowl_orchestrator.audit import verify as chains
-from fishbowl_orchestrator.audit.traffic import read_traffic
-from fishbowl_orchestrator.clock import seconds
+from fishbowl_orchestrator.audit.details import details
+from fishbowl_orchestrator.audit.export import Format, export
+from fishbowl_orchestrator.audit.filter import EVERYTHING, Filter
+from fishbowl_orchestrator.audit.follow import Follower
+from fishbowl_orchestrator.audit.heads import read_heads
+from fishbowl_orchestrator.audit.index import Index
+from fishbowl_orchestrator.audit.query import gaps, gaps_in, query, tail
+from fishbowl_orchestrator.audit.summary import TOP, summarise
+from fishbowl_orchestrator.audit.traffic import Line
+from fishbowl_orchestrator.audit.walk import Chain
 from fishbowl_orchestrator.errors import Exit, UsageError
 from fishbowl_orchestrator.project import Project
-from fishbowl_proxy.audit import RequestRecord
-from fishbowl_proxy.policy.hosts import BadHost, normal_host
+
+FOLLOW_SECONDS = 0.5
+FOLLOW_FROM = 10
+MOST = 10**15
 
 commands = typer.Typer()
 audit = typer.Typer(invoke_without_command=True)
@@ -26,63 +41,133 @@ commands.add_typer(audit, name="audit")
 
 
 @audit.callback()
+@filtered
 def requests(
     context: typer.Context,
-    host: Annotated[str | None, typer.Option(help="Only requests to this host.")] = None,
-    denied: Annotated[bool, typer.Option("--denied", help="Only requests that were denied.")] = False,
-    since: Annotated[str | None, typer.Option(help="An age such as 2h, or a time such as 2027-01-31 09:00.")] = None,
-    generation: Annotated[int | None, typer.Option(help="Only this generation's requests.")] = None,
+    wanted: Filter,
+    last: Annotated[int | None, typer.Option(min=0, max=MOST, metavar="N", help="Only the latest N.")] = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on to print each request as it ends.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """List every request that a sandbox or a verifier made."""
-    if context.invoked_subcommand:
+    if name := context.invoked_subcommand:
+        if (wanted, last, follow, as_json) != (EVERYTHING, None, False, False):
+            raise UsageError(f"Put the options after `{name}`. `fishbowl audit {name} --help` lists those it takes.")
         return
-    state, earliest = Project.find(Path.cwd()).state, _moment(since) if since else 0
-    try:
-        name = host and normal_host(host)
-    except BadHost as error:
-        raise UsageError(f"--host: {error}.") from None
+    table = LineTable()
 
-    def wanted(request: RequestRecord) -> bool:
-        chosen = name in (None, request.host) and generation in (None, request.generation)
-        return chosen and request.time >= earliest and not (denied and request.decision == "allow")
+    def say_all(lines: Iterable[Line]) -> None:
+        if as_json:
+            sys.stdout.writelines(export(index.state, lines, Format.JSONL))
+        else:
+            table.add(lines)
+        sys.stdout.flush()
 
-    traffic = read_traffic(state, wanted)
-    if as_json:
-        for line in traffic.lines:
-            say_json(line_fields(line))
-    elif traffic.lines:
-        say_lines(traffic.lines)
-        if control.status(state).demo:
-            tell((NOTE, "magenta"))
-    else:
-        tell("No request matches.")
-    if traffic.omitted:
-        tell((f"{traffic.omitted:,} more denials, in floods, were counted but not recorded.", "yellow"))
-    for place in traffic.unreadable:
-        tell((f"{place} cannot be read. See `fishbowl audit verify`.", "yellow"))
+    with closing(Index(_state())) as index:
+        follower = Follower(index, wanted) if follow else None
+        if follower:
+            say_all(follower.past(FOLLOW_FROM if last is None and wanted.since is None else last))
+        else:
+            say_all(tail(index, *wanted.sql(), last))
+        if table.rows:
+            _tell_of_demo(index.state)
+        elif not as_json and not follow:
+            tell("No request matches.")
+        tell_gaps(gaps_in(index, wanted))
+        while follower:
+            time.sleep(FOLLOW_SECONDS)
+            say_all(follower.news())
 
 
 @audit.command()
-def verify(as_json: AsJson = False) -> None:
+@filtered
+def summary(
+    wanted: Filter,
+    top: Annotated[int, typer.Option(min=1, max=10**5, metavar="N", help="How many hosts and reasons to list.")] = TOP,
+    as_json: AsJson = False,
+) -> None:
+    """Hosts, denials, bytes, cost and failures, and what deserves a look."""
+    found = summarise(state := _state(), wanted, top=top)
+    if as_json:
+        return say_json(summary_fields(found))
+    say_summary(found)
+    if found.total.cost:
+        _tell_of_demo(state)
+    return tell_gaps(found.gaps)
+
+
+@audit.command()
+def show(
+    request_id: Annotated[str, typer.Argument(metavar="ID", help="As `fishbowl audit` lists it.")],
+    raw: Annotated[bool, typer.Option("--raw", help="Show a model call's bodies, not its conversation.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """One request in full, with its bodies. A model call is shown as a conversation."""
+    if not (found := details(state := _state(), request_id.strip())):
+        raise UsageError(f"There is no request {request_id!r}. `fishbowl audit` lists ids, such as 5f3a09c2/17.")
+    if raw:
+        found = replace(found, conversation=None)
+    if as_json:
+        return say_json(details_fields(found))
+    say_details(found)
+    return _tell_of_demo(state) if found.line.request.model else None
+
+
+@audit.command("export")
+@filtered
+def export_requests(
+    wanted: Filter,
+    form: Annotated[Format, typer.Option("--format", case_sensitive=False, help="Only HAR holds bodies.")],
+) -> None:
+    """Write requests to stdout, for mitmproxy, a spreadsheet or a script."""
+    state = _state()
+    sys.stdout.buffer.writelines(piece.encode() for piece in export(state, query(state, wanted), form))
+    sys.stdout.flush()
+    tell_gaps(gaps(state, wanted))
+
+
+@audit.command()
+def verify(
+    against: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also check against heads that --json printed earlier.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
     """Check that no record was changed, removed or moved. Prints each chain's head, to be stored elsewhere."""
-    found = chains.verify(Project.find(Path.cwd()).state)
+    project = Project.find(Path.cwd())
+    stored, expired = (read_heads(against), _expired(project)) if against else (set(), 0)
+    found = chains.verify(project.state, stored, expired)
     for chain in found:
         if as_json:
             say_json({"ok": chain.fault is None, **vars(chain)})
-        elif chain.fault:
-            say(("BROKEN ", "red"), f"{chain.run}: {chain.fault}")
         else:
-            torn = " (a crash cut its last line short)" * chain.torn
-            say(("ok     ", "green"), f"{chain.run}: {chain.records:,} records, head {chain.head}{torn}")
+            _say_chain(chain)
     if not found:
         tell("There is no audit log here.")
     raise typer.Exit(Exit.NO if any(chain.fault for chain in found) else Exit.DONE)
 
 
-def _moment(text: str) -> float:
-    with suppress(ValueError):
-        return datetime.fromisoformat(text).timestamp()
-    with suppress(ValueError):
-        return time.time() - seconds(text)
-    raise UsageError(f"--since: {text!r} is neither an age such as 2h nor a time such as 2027-01-31 09:00.")
+def _say_chain(chain: Chain) -> None:
+    for fault in chain.faults:
+        say(("BROKEN ", "red"), f"{chain.run}: {fault}")
+    if not chain.faults:
+        notes = ["it is still being written"] * chain.live + ["a crash cut its last line short"] * chain.torn
+        notes += [f"the first {chain.retired:,}, up to {local(chain.retired_until)}, are retired"] * bool(chain.retired)
+        noted = f" ({'; '.join(notes)})" if notes else ""
+        say(("ok     ", "green"), f"{chain.run}: {chain.records:,} records, head {chain.head}{noted}")
+
+
+def _expired(project: Project) -> float:
+    from fishbowl_orchestrator.settings.load import load_settings
+
+    keep = load_settings(project).audit.keep
+    return time.time() - keep if keep else 0
+
+
+def _tell_of_demo(state: Path) -> None:
+    if control.status(state).demo:
+        tell((NOTE, "magenta"))
+
+
+def _state() -> Path:
+    return Project.find(Path.cwd()).state

@@ -1,5 +1,6 @@
 """Heads that the user stored elsewhere: what `audit verify --json` printed, once or many times over."""
 
+import codecs
 from pathlib import Path
 
 import msgspec
@@ -16,6 +17,7 @@ class StoredHead(Struct, frozen=True):
     head: str
     time: Time
     retired: Number = 0
+    live: bool = False
 
 
 def read_heads(path: Path) -> set[StoredHead]:
@@ -24,7 +26,7 @@ def read_heads(path: Path) -> set[StoredHead]:
         for number, line in enumerate(raw_lines(file), 1):
             try:
                 if line.strip():
-                    heads.add(msgspec.json.decode(line, type=StoredHead))
+                    heads.add(msgspec.json.decode(line.removeprefix(codecs.BOM_UTF8), type=StoredHead))
             except (ValueError, RecursionError) as error:
                 raise UsageError(f"{path}, line {number} is not from `audit verify --json`: {error}.") from None
     if not heads:

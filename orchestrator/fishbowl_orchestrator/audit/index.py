@@ -1,5 +1,6 @@
 """The index's file. Any number of processes read it, one at a time updates it, and any of them may start it afresh."""
 
+import os
 import sqlite3
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -64,16 +65,20 @@ class Index:
     def _catch_up(self, *, afresh: bool = False) -> None:
         # Another process may have replaced the file since it was opened.
         self.close()
-        if not (self.state / "audit").is_dir():
-            self._db = _connect(":memory:")
+        if not (self.state / "audit").is_dir() or not os.access(self.state, os.W_OK):
+            # SQLite's name for a temporary file.
+            self._db = _connect("")
+            catch_up(self._db, self._files())
             return
         with FileLock(self._path.with_suffix(".lock")):
             if afresh:
-                for suffix in ("", "-wal", "-shm"):
-                    Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+                _remove(self._path)
             self._path.touch(mode=0o600)
             self._db = _connect(self._path)
-            catch_up(self._db, (path for _, paths in chains(self.state) for path in paths))
+            catch_up(self._db, self._files())
+
+    def _files(self) -> list[Path]:
+        return [path for _, paths in chains(self.state) for path in paths]
 
     def _connection(self) -> sqlite3.Connection:
         assert self._db
@@ -104,6 +109,16 @@ class Index:
                         raise Stale
                     line.result = result
         return lines
+
+
+def discard_index(state: Path) -> None:
+    with FileLock((state / NAME).with_suffix(".lock")):
+        _remove(state / NAME)
+
+
+def _remove(path: Path) -> None:
+    for suffix in ("", "-wal", "-shm"):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
 
 
 def _connect(path: Path | str) -> sqlite3.Connection:

@@ -48,6 +48,7 @@ def query(
 
 
 def find(state: Path, request_id: str) -> Line | None:
+    """By its `id` or its `short_id`."""
     with closing(Index(state)) as index:
         return _find(index, request_id)
 
@@ -72,6 +73,13 @@ def gaps_in(index: Index, wanted: Filter) -> Gaps:
     unfinished = index.rows("SELECT name, lines + 1 FROM files WHERE torn", {})
     torn = [f"{name}, line {line}" for name, line in unfinished if not Run(run_of(name), index.state).is_alive()]
     return Gaps(int(omitted), unreadable, [f"{name}, line {line}" for name, line in places], torn)
+
+
+def tail(index: Index, where: str, values: dict[str, object], size: int | None) -> Iterator[Line]:
+    """The latest `size` lines, or with None all of them, oldest first."""
+    clauses = f"WHERE {where} ORDER BY time DESC, run DESC, seq DESC LIMIT 1 OFFSET :size"
+    before = [] if size is None else index.lines(clauses, values | {"size": size})
+    return pages(index, where, values, limit=size, last=next(iter(before), None))
 
 
 def pages(
@@ -100,4 +108,11 @@ def pages(
 def _find(index: Index, request_id: str) -> Line | None:
     if not (found := ID.fullmatch(request_id)):
         return None
-    return next(iter(index.lines("WHERE run = :run AND seq = :seq", {"run": found[1], "seq": int(found[2])})), None)
+    runs = {run_of(name) for (name,) in index.rows("SELECT name FROM files", {})}
+    meant = {found[1]} & runs or {run for run in runs if run.endswith(f"-{found[1]}")}
+    if len(meant) > 1:
+        raise UsageError(
+            f"{request_id} could be of any of these runs, so give one in full: {', '.join(sorted(meant))}."
+        )
+    values = {"run": next(iter(meant), None), "seq": int(found[2])}
+    return next(iter(index.lines("WHERE run = :run AND seq = :seq", values)), None)

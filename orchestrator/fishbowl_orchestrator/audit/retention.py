@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from fishbowl_orchestrator.audit.index import discard_index
 from fishbowl_orchestrator.audit.log import chains, is_unfinished, number_of, parse, raw_lines, retention_lock
 from fishbowl_orchestrator.audit.stub import Stub, read_stub, stub_file
 from fishbowl_orchestrator.audit.verify import verify_chain
@@ -43,6 +44,9 @@ def prune(state: Path, expired: float) -> Pruned:
             for path in old:
                 _remove(path, run)
             pruned.files += len(old)
+    if pruned.files:
+        # It would go on naming the hosts of what was removed, until the next query.
+        discard_index(state)
     return pruned
 
 

@@ -9,6 +9,11 @@ from fishbowl_proxy.audit import OmittedRecord, RequestRecord, ResultRecord
 from fishbowl_proxy.policy.rules import Request
 
 
+def shortened(request_id: str) -> str:
+    """An id without the time at which its run began."""
+    return request_id.rpartition("-")[2]
+
+
 @dataclass
 class Line:
     """With no `result`, the request is incomplete: under way, or cut off with its gateway."""
@@ -20,6 +25,10 @@ class Line:
     @property
     def id(self) -> str:
         return f"{self.run}/{self.request.seq}"
+
+    @property
+    def short_id(self) -> str:
+        return shortened(self.id)
 
     @property
     def denied(self) -> bool:

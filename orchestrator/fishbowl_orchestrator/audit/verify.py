@@ -28,7 +28,7 @@ def verify_chain(
 ) -> Chain:
     # These are read first, since a live gateway goes on writing. It may have begun a file since they were listed.
     alive, head = Run(run, state).is_alive(), _head(state, run)
-    walk = Walk(state, Chain(run, head=link(run.encode())))
+    walk = Walk(state, Chain(run, head=link(run.encode()), live=alive))
     chain = walk.chain
     if head is None:
         chain.blame(f"{run}.head is missing, damaged or of another format")
@@ -46,12 +46,16 @@ def verify_chain(
     for one in stored:
         if chain.records < one.records:
             chain.blame(f"it ends at record {chain.records:,}, and the stored head is of record {one.records:,}")
-        elif (
-            chain.retired > one.retired
-            and (one.time if one.records <= chain.retired else chain.retired_until) >= expired
-        ):
+        elif chain.records > one.records and not one.live:
+            chain.blame(f"it goes on past record {one.records:,}, where it had ended when the stored head was taken")
+        elif chain.retired > one.retired and _retired_until(chain, one) >= expired:
             chain.blame(f"its first {chain.retired:,} records were removed, and audit.keep does not account for that")
     return chain
+
+
+def _retired_until(chain: Chain, stored: StoredHead) -> float:
+    """A stub from past the stored head is vouched for by nothing that was stored, so its own time is not believed."""
+    return stored.time if stored.records <= chain.retired else chain.retired_until
 
 
 def _head(state: Path, run: str) -> Head | None:

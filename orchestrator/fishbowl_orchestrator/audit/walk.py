@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from pathlib import Path
 
 from fishbowl_orchestrator.audit.log import is_unfinished, number_of, parse, raw_lines
@@ -23,6 +24,8 @@ class Chain:
     # How many of its first records retention has removed, and the time of the last of those.
     retired: int = 0
     retired_until: float = 0
+    # Whether its run is still going, so that it may yet grow.
+    live: bool = False
     # A last line that a crash cut short, which is no sign of tampering.
     torn: bool = False
     faults: list[str] = field(default_factory=list)
@@ -54,11 +57,12 @@ class Walk:
     def through(self, files: list[Path]) -> None:
         due = self._start() + 1
         self._compare()
+        # Retention that was interrupted leaves files that its stub already stands for.
+        self._check_leftovers(leftovers := [path for path in files if 0 < number_of(path) < due])
         for path in files:
-            # Retention that was interrupted leaves files that its stub already stands for.
-            if 0 < (number := number_of(path)) < due:
+            if path in leftovers:
                 continue
-            if number != due:
+            if (number := number_of(path)) != due:
                 self.chain.blame(f"{self.chain.run}-{due:04}.jsonl is missing, and {path.name} comes in its place")
                 self._lost = True
             due = max(due, number + 1)
@@ -82,6 +86,19 @@ class Walk:
         chain.records, chain.head, chain.time = record.seq, link(stub.last.encode()), record.time
         chain.retired, chain.retired_until, self._place = record.seq, record.time, f"{chain.run}.retired"
         return stub.files
+
+    def _check_leftovers(self, files: list[Path]) -> None:
+        """Queries read them, so they must lead up to the stub's line."""
+        head, whole = None, True
+        for path in files:
+            with path.open("rb") as file:
+                for line in filterfalse(is_unfinished, raw_lines(file)):
+                    record = parse(line)
+                    whole &= record is not None and head in (None, record.prev)
+                    head = link(line)
+        if not whole or head not in (None, self.chain.head):
+            names = ", ".join(path.name for path in files)
+            self.chain.blame(f"{names} is not what {self.chain.run}.retired stands for")
 
     def _step(self, line: bytes, place: str) -> None:
         chain = self.chain

@@ -1,0 +1,48 @@
+"""The options that choose requests, declared once for every command that takes them."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+from fishbowl_orchestrator.audit.filter import Filter
+from fishbowl_orchestrator.errors import UsageError
+
+HELP = {
+    "host": ("HOST", "Only this host, or with *.example.org its subdomains."),
+    "decision": ("allow|deny", "Only requests with this decision."),
+    "since": ("TIME", "From an age such as 2h, or a time such as 9am, 'yesterday 22:00' or 2027-01-31."),
+    "until": ("TIME", "Only before this age or time."),
+    "generation": ("N", "Only this generation's requests."),
+    "role": ("ROLE", "Only this role, such as proposer, verifier, ask or run."),
+    "sandbox": ("NAME", "Only this sandbox."),
+    "status": ("STATUS", "A code such as 404, a class such as 5xx, or error, broken or incomplete."),
+}
+OPTIONS: dict[str, Any] = {
+    name: Annotated[str | None, typer.Option(f"--{name}", metavar=metavar, help=text)]
+    for name, (metavar, text) in HELP.items()
+} | {"denied": Annotated[bool, typer.Option("--denied", help="The same as --decision deny.")]}
+
+
+def filtered(command: Callable[..., None]) -> Callable[..., None]:
+    """Puts the options in place of the command's `wanted: Filter`."""
+
+    @wraps(command)
+    def with_options(**given: Any) -> None:
+        typed = {name: given.pop(name) for name in HELP}
+        if given.pop("denied"):
+            if typed["decision"] not in (None, "deny"):
+                raise UsageError(f"--denied and --decision {typed['decision']} contradict each other.")
+            typed["decision"] = "deny"
+        command(wanted=Filter.parse(**typed), **given)
+
+    kind = inspect.Parameter.KEYWORD_ONLY
+    added = [
+        inspect.Parameter(name, kind, default=None if name in HELP else False, annotation=annotation)
+        for name, annotation in OPTIONS.items()
+    ]
+    own = [one.replace(kind=kind) for one in inspect.signature(command).parameters.values() if one.name != "wanted"]
+    with_options.__signature__ = inspect.Signature(added + own)  # type: ignore[attr-defined]
+    return with_options

@@ -1,0 +1,90 @@
+"""The summary of the traffic, as text and as JSON."""
+
+from dataclasses import asdict
+
+from rich.filesize import decimal
+
+from fishbowl.cli.output import iso, local, say, say_table, tell
+from fishbowl_orchestrator.audit.query import Gaps
+from fishbowl_orchestrator.audit.summary import Summary, Tally
+from fishbowl_orchestrator.audit.traffic import shortened
+from fishbowl_orchestrator.money import dollars, to_usd
+from fishbowl_orchestrator.text import one_line
+
+
+def summary_fields(summary: Summary) -> dict[str, object]:
+    return _tally_fields(summary.total) | {
+        "first": summary.first and iso(summary.first),
+        "last": summary.last and iso(summary.last),
+        "host_count": summary.host_count,
+        "hosts": [{"host": host} | _tally_fields(tally) for host, tally in summary.hosts.items()],
+        "denials": [{"reason": reason, "requests": count} for reason, count in summary.denials.items()],
+        "failures": [{"error": error, "requests": count} for error, count in summary.errors.items()],
+        "findings": [asdict(finding) | {"time": iso(finding.time)} for finding in summary.findings],
+        "gaps": asdict(summary.gaps),
+    }
+
+
+def say_summary(summary: Summary) -> None:
+    total = summary.total
+    if summary.first is None or summary.last is None:
+        return tell("No request matches.")
+    extent = f"{_many(total.requests, 'request')} to {_many(summary.host_count, 'host')}"
+    say(f"{extent}, from {local(summary.first)} to {local(summary.last)}")
+    say(f"{total.denied:,} denied, {total.errors:,} failed, {total.incomplete:,} incomplete")
+    bound = f", of which {dollars(total.estimated)} is an upper bound" * bool(total.estimated)
+    say(f"{decimal(total.bytes_sent)} sent, {decimal(total.bytes_received)} received, {dollars(total.cost)}{bound}")
+    _say_findings(summary)
+    say(("\nHosts", "cyan"))
+    titles = "host", "requests", "denied", "failed", "sent", "received", "cost"
+    say_table(titles, ([one_line(host, 70) or "(none)", *_cells(tally)] for host, tally in summary.hosts.items()))
+    if rest := summary.host_count - len(summary.hosts):
+        say(f"and {rest:,} more. --top lists them.")
+    _say_counts("Denials", summary.denials, total.denied)
+    return _say_counts("Failures", summary.errors, total.errors)
+
+
+def tell_gaps(gaps: Gaps) -> None:
+    if gaps.omitted:
+        tell((f"{gaps.omitted:,} more denials, in floods, were counted but not recorded.", "yellow"))
+    for place in gaps.places:
+        tell((f"{place} cannot be read. See `fishbowl audit verify`.", "yellow"))
+    if rest := gaps.unreadable - len(gaps.places):
+        tell((f"Nor can {_many(rest, 'more line')}.", "yellow"))
+    for place in gaps.torn:
+        tell((f"{place} is cut short. `fishbowl audit verify` says whether a crash explains that.", "yellow"))
+
+
+def _say_findings(summary: Summary) -> None:
+    say(("\nWorth a look", "cyan"))
+    for finding in summary.findings:
+        place = f"{local(finding.time)}  {shortened(finding.request)}"
+        say((one_line(finding.text, 400), "yellow"), (f"  ({place})", "bright_black"))
+        if finding.more:
+            say(f"and {finding.more:,} more of this kind")
+    if not summary.findings:
+        say("Nothing stands out.")
+
+
+def _say_counts(title: str, counts: dict[str, int], total: int) -> None:
+    if counts:
+        say((f"\n{title}", "cyan"))
+    for text, count in counts.items():
+        say(f"{count:>9,}  {one_line(text)}")
+    if rest := total - sum(counts.values()):
+        say(f"{rest:>9,}  for other reasons")
+
+
+def _cells(tally: Tally) -> list[str]:
+    counts = (f"{count:,}" for count in (tally.requests, tally.denied, tally.errors))
+    return [*counts, decimal(tally.bytes_sent), decimal(tally.bytes_received), dollars(tally.cost)]
+
+
+def _tally_fields(tally: Tally) -> dict[str, object]:
+    fields = asdict(tally)
+    money = {"cost_usd": to_usd(fields.pop("cost")), "estimated_usd": to_usd(fields.pop("estimated"))}
+    return fields | money
+
+
+def _many(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
