@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 
 UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 TICK = 0.1
@@ -23,17 +24,30 @@ def never() -> bool:
     return False
 
 
+@dataclass
+class Stopwatch:
+    """Adds up the time that several limits counted."""
+
+    seconds: float = 0
+
+
 @asynccontextmanager
-async def time_limit(limit: float, held: Callable[[], bool] = never) -> AsyncIterator[None]:
+async def time_limit(
+    limit: float, held: Callable[[], bool] = never, watch: Stopwatch | None = None
+) -> AsyncIterator[None]:
     """Like `asyncio.timeout`, but the clock stands still while `held()` is true and while the machine sleeps."""
 
+    counted, last = 0.0, time.monotonic()
+
+    def tick() -> None:
+        nonlocal counted, last
+        began, last = last, time.monotonic()
+        counted += 0 if held() else min(last - began, LONGEST_TICK)
+
     async def count(timeout: asyncio.Timeout) -> None:
-        left = limit
-        while left > 0:
-            began = time.monotonic()
-            await asyncio.sleep(min(TICK, left))
-            if not held():
-                left -= min(time.monotonic() - began, LONGEST_TICK)
+        while counted < limit:
+            await asyncio.sleep(min(TICK, limit - counted))
+            tick()
         timeout.reschedule(0)
 
     async with asyncio.timeout(None) as timeout:
@@ -42,3 +56,6 @@ async def time_limit(limit: float, held: Callable[[], bool] = never) -> AsyncIte
             yield
         finally:
             counter.cancel()
+            if watch:
+                tick()
+                watch.seconds += counted

@@ -31,6 +31,8 @@ class Status:
     paused_seconds: float
     # Of all generations, whatever their outcome, and of nothing else.
     generations_cost: int
+    # The outcomes that this cost bought: a real provider's, or where there has been none, the demo's.
+    bought: dict[str, int]
 
     @property
     def accepted(self) -> int:
@@ -38,11 +40,11 @@ class Status:
 
     @property
     def acceptance_rate(self) -> float | None:
-        return self.accepted / self.generation if self.generation else None
+        return self.bought.get("accepted", 0) / sum(self.bought.values()) if self.bought else None
 
     @property
     def cost_per_accepted(self) -> int | None:
-        return self.generations_cost // self.accepted if self.accepted else None
+        return self.generations_cost // self.bought["accepted"] if "accepted" in self.bought else None
 
     @property
     def state(self) -> str:
@@ -57,7 +59,8 @@ def status(state: Path) -> Status:
         demo = spending.demo or history.has_demo()
         paused = trends.paused_seconds(db, [one.run.id for one in live_runs(state)])
         numbers = history.stagnation(), trends.eras(db), paused, spending.on_generations()
-        return Status(live, pause, history.counter(), history.outcomes(), spending.total(), demo, *numbers)
+        bought = history.outcomes(demo=spending.demo)
+        return Status(live, pause, history.counter(), history.outcomes(), spending.total(), demo, *numbers, bought)
 
 
 def stop_runs(state: Path) -> list[LiveRun]:

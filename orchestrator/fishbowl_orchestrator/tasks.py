@@ -19,18 +19,23 @@ def _first_fault() -> Iterator[None]:
         raise fault from fault.__cause__
 
 
-async def together(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+@asynccontextmanager
+async def side_by_side() -> AsyncIterator[asyncio.TaskGroup]:
     with _first_fault():
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(job) for job in jobs]
+            yield group
+
+
+async def together(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    async with side_by_side() as group:
+        tasks = [group.create_task(job) for job in jobs]
     return [task.result() for task in tasks]
 
 
 @asynccontextmanager
 async def supervised(background: Coroutine[Any, Any, object]) -> AsyncIterator[None]:
     """Runs `background` for as long as the body lasts."""
-    with _first_fault():
-        async with asyncio.TaskGroup() as group:
-            task = group.create_task(background)
-            yield
-            task.cancel()
+    async with side_by_side() as group:
+        task = group.create_task(background)
+        yield
+        task.cancel()

@@ -31,7 +31,8 @@ def trend(entries: Sequence[Entry], dimension: str) -> tuple[float, float] | Non
 
 def stagnation(accepted: Sequence[Entry]) -> str | None:
     """`accepted` is the latest accepted generations, oldest first."""
-    if len(run := accepted[-STAGNANT_RUN:]) < STAGNANT_RUN:
+    # Under an evaluator, a child is accepted only for a gain.
+    if len(run := accepted[-STAGNANT_RUN:]) < STAGNANT_RUN or run[-1].measure:
         return None
     useful = marks(run, "usefulness")
     if useful and (max(useful) <= NO_GAIN or (max(useful) - min(useful) <= FLAT_SPREAD and max(useful) < REAL_GAIN)):
@@ -62,8 +63,9 @@ def eras(db: sqlite3.Connection) -> list[Era]:
 def paused_seconds(db: sqlite3.Connection, alive: Collection[str]) -> float:
     """A pause that a killed run left open lasted at least until that run's last call."""
     last_call = "SELECT max(time) FROM calls WHERE run = ?"
-    total = 0.0
-    for run, since, until in db.execute("SELECT run, since, until FROM pauses").fetchall():
+    total = counted_to = 0.0
+    for run, since, until in db.execute("SELECT run, since, until FROM pauses ORDER BY since").fetchall():
         end = until or (time.time() if run in alive else db.execute(last_call, (run,)).fetchone()[0]) or since
-        total += max(0, end - since)
+        # Two commands can be paused at once.
+        total, counted_to = total + max(0, end - max(since, counted_to)), max(counted_to, end)
     return total

@@ -26,8 +26,11 @@ def find_tools() -> dict[str, Path]:
 
 def run_by(shell_command: str) -> tuple[str, ...]:
     """The tools that a command line starts, as opposed to reading or naming them."""
-    start = r"(?:^|[;&|(\n]|\bpython3?(?: -\w+)*)\s*(?:\S*/)?{}(?!\S)"
-    return tuple(n for n, path in find_tools().items() if re.search(start.format(re.escape(path.name)), shell_command))
+    start = r"""(?:^|[;&|(`\n]|\bpython3?(?: -\w+)*)\s*["']?(?:\S*/)?{file}(?![\w./-])|\s-m +(?:tools\.)?{name}\b"""
+    patterns = {
+        name: start.format(file=re.escape(path.name), name=re.escape(name)) for name, path in find_tools().items()
+    }
+    return tuple(name for name, pattern in patterns.items() if re.search(pattern, shell_command))
 
 
 def command(tool: Path) -> list[str]:

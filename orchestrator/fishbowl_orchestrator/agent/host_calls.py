@@ -8,7 +8,7 @@ import httpx2
 from fishbowl_agent.models import connect, patient_reply
 from fishbowl_agent.models.chat import Chat, Interrupted, Rejected, Reply, Setup
 from fishbowl_orchestrator.errors import UsageError
-from fishbowl_orchestrator.fuel.fuel import HOST, PROBE, Fuel
+from fishbowl_orchestrator.fuel.fuel import HOST, PROBE, Fuel, Tab
 from fishbowl_orchestrator.gateway.gateway import Gateway
 from fishbowl_orchestrator.gateway.transport import ThroughGateway
 from fishbowl_orchestrator.text import one_line
@@ -19,6 +19,10 @@ PROBE_TOKENS = 16
 
 class Spoiled(Exception):
     """The attempt has used up its own money."""
+
+    def __init__(self, tab: Tab) -> None:
+        super().__init__(tab.spoiled)
+        self.answered = tab.answered
 
 
 class HostCalls:
@@ -35,7 +39,13 @@ class HostCalls:
             return None if tab.answered else tab.failure or Failure("unavailable", "the probe got no answer")
 
     async def ask(
-        self, caller: Caller, model: str, system: str, question: str, max_tokens: int, schema: dict[str, Any]
+        self,
+        caller: Caller,
+        model: str,
+        system: str,
+        question: str,
+        max_tokens: int,
+        schema: dict[str, Any] | None = None,
     ) -> Reply:
         """Waits out any pause. A reply that the total or daily cap cut short is asked for again."""
         with self._fuel.tab(caller) as tab:
@@ -46,13 +56,13 @@ class HostCalls:
                     reply = await patient_reply(chat)
                 except Rejected as error:
                     if tab.spoiled:
-                        raise Spoiled(tab.spoiled) from None
+                        raise Spoiled(tab) from None
                     if not tab.out_of_fuel:
                         said = one_line(tab.failure.message if tab.failure else str(error), 500)
                         raise UsageError(f"A request to {model!r} was refused: {said}") from None
                     continue
                 if tab.spoiled:
-                    raise Spoiled(tab.spoiled)
+                    raise Spoiled(tab)
                 if not tab.out_of_fuel:
                     return reply
 

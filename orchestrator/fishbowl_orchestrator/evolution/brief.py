@@ -6,14 +6,15 @@ from pathlib import Path
 
 from fishbowl_orchestrator import trends
 from fishbowl_orchestrator.evolution.panel import DIMENSIONS
+from fishbowl_orchestrator.evolution.standing import standing
 from fishbowl_orchestrator.genome.genome import MEMORY, PROMPT, Genome, text
-from fishbowl_orchestrator.genome.shape import tool_names
 from fishbowl_orchestrator.money import dollars
 from fishbowl_orchestrator.prompts import render
 from fishbowl_orchestrator.settings.schema import Evolution
-from fishbowl_orchestrator.store.records import OTHER, Attempt
+from fishbowl_orchestrator.store.records import OTHER, Attempt, Verdict
 from fishbowl_orchestrator.store.store import Store
 from fishbowl_orchestrator.store.use import Evidence
+from fishbowl_orchestrator.text import one_line
 
 GENERATIONS = 10
 SETBACKS = 8
@@ -49,28 +50,46 @@ class Briefer:
     overrides: Path | None = None
 
     def evidence(self, attempt: Attempt, parent: Genome) -> Evidence:
-        return self.store.use.evidence(tool_names(parent), demo=attempt.demo)
+        return self.store.use.evidence(parent, demo=attempt.demo)
 
     def instructions(self, attempt: Attempt, parent: Genome, strand: str) -> str:
-        history, letters = self.store.history, self.store.letters
-        recent = history.recent(GENERATIONS)
+        letters = self.store.letters
+        recent = [entry for entry in self.store.history.recent(GENERATIONS) if entry.demo == attempt.demo]
         brief = Brief(
             sizes(parent, self.settings),
             {name: found for name in DIMENSIONS if (found := trends.trend(recent, name))},
             [dollars(entry.cost) for entry in recent[-COSTS:]],
-            history.stagnation(),
+            self.store.history.stagnation() if recent else None,
         )
-        last = recent[-1].verdict if recent else None
         return render(
             "propose",
             self.overrides,
-            generation=attempt.generation,
+            **self._standing_orders(attempt),
+            standing=standing(self.store, attempt, self.settings) if self.settings.measured else None,
             setbacks=[entry for entry in recent[-SETBACKS:] if entry.verdict and entry.verdict.outcome != "accepted"],
             brief=brief,
             use=self.evidence(attempt, parent),
             strand=strand,
             other=OTHER.get(strand),
             written=letters.has(attempt.generation, strand),
-            letters=letters.latest(LETTERS, before=attempt.generation),
-            dropped=[f"{d.path}: {d.why}" for d in (last.dropped if last else ()) if d.strand == strand][:DROPPED],
+            letters=letters.latest(LETTERS, before=attempt.generation, demo=attempt.demo),
+            dropped=_lost(recent[-1].verdict, strand) if recent and recent[-1].verdict else [],
         )
+
+    def repair(self, attempt: Attempt, rationale: str, error: str) -> str:
+        return render("repair", **self._standing_orders(attempt), rationale=rationale, error=error)
+
+    def _standing_orders(self, attempt: Attempt) -> dict[str, object]:
+        return {
+            "generation": attempt.generation,
+            "settings": self.settings,
+            "lessons": self.store.lessons.rules() if self.settings.lessons else [],
+            "helpers": self.store.library.offered() if self.settings.library else [],
+        }
+
+
+def _lost(last: Verdict, strand: str) -> list[str]:
+    whole = [
+        f"All of them: {one_line(part.problem, 1000)}" for part in last.parts if part.strand == strand and part.problem
+    ]
+    return whole or [f"{lost.path}: {lost.why}" for lost in last.dropped if lost.strand == strand][:DROPPED]

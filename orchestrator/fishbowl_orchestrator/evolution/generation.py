@@ -1,32 +1,60 @@
-"""One attempt, taken to its outcome."""
+"""One attempt, taken through every step that costs time or money."""
 
-from msgspec.structs import replace
+from dataclasses import dataclass, replace
 
 from fishbowl_orchestrator.agent.host_calls import Spoiled
 from fishbowl_orchestrator.events import Notice, Stage, Voted
 from fishbowl_orchestrator.evolution.helix import Braid, braid
-from fishbowl_orchestrator.evolution.panel import VERIFIERS, Case, tally
-from fishbowl_orchestrator.evolution.steps import Steps
-from fishbowl_orchestrator.evolution.strand import Stages, Strand
+from fishbowl_orchestrator.evolution.measure import Measurer
+from fishbowl_orchestrator.evolution.panel import VERIFIERS, Case, Panel, tally
+from fishbowl_orchestrator.evolution.stages import Stages
+from fishbowl_orchestrator.evolution.steps import Steps, Vetted
+from fishbowl_orchestrator.evolution.strand import Strand
 from fishbowl_orchestrator.genome.diff import changed, diff
-from fishbowl_orchestrator.genome.shape import shape
-from fishbowl_orchestrator.store.records import SOLO, Verdict, Vote
+from fishbowl_orchestrator.store.records import SOLO, Attempt, Measure, Verdict, Vote
 from fishbowl_orchestrator.tasks import together
 
 
-async def run_generation(steps: Steps, stages: Stages) -> tuple[Verdict, str | None]:
-    """The verdict, and the child's commit. Raises `Void`."""
+@dataclass(frozen=True)
+class Findings:
+    """All that is known of a child. Its place in the archive is settled when it is recorded."""
+
+    attempt: Attempt
+    made: Braid
+    measure: Measure | None = None
+    helpers: tuple[Vetted, ...] = ()
+    vote: Verdict | None = None
+
+
+async def run_generation(steps: Steps, stages: Stages) -> Findings:
+    """Raises `Void`."""
     made = await braid(steps, stages) if steps.attempt.helix else Braid(await Strand(SOLO, steps, stages).run())
     for lost in made.dropped:
         stages.report(Notice(f"  The merge dropped {lost.strand}'s change to {lost.path}: {lost.why}."))
-    child = made.child
-    verdict = Verdict(*child.fate) if child.fate else await _judge(made, steps, stages)
-    size = shape(steps.store.genomes.genome(child.commit)) if child.commit else None
-    told = {"rationale": child.rationale, "retried_after": child.retried_after}
-    return replace(verdict, **told, parts=made.parts, dropped=made.dropped, shape=size), child.commit
+    found = Findings(steps.attempt, made, made.child.checked.measure)
+    if made.child.fate:
+        return found
+    if stages.measurer:
+        found = await _measure_further(found, steps, stages.measurer)
+    hopeful = not stages.measurer or (found.measure and steps.store.archive.admits(found.measure))
+    return replace(found, vote=await _vote(made, steps, stages, stages.panel)) if stages.panel and hopeful else found
 
 
-async def _judge(made: Braid, steps: Steps, stages: Stages) -> Verdict:
+async def _measure_further(found: Findings, steps: Steps, measurer: Measurer) -> Findings:
+    """Checks the helpers that it offers, and runs the held-out cases if it stands to enter the archive."""
+    child, measure = found.made.child, found.measure
+    assert child.commit
+    genome, key = steps.store.genomes.genome(child.commit), f"{measurer.evaluator.version}:{child.commit}"
+    if child.helpers:
+        vetted = await steps.once(f"helpers:{key}", list[Vetted], lambda: measurer.vet(genome, child.helpers))
+        found = replace(found, helpers=tuple(vetted))
+    if measure and measurer.evaluator.has_held_out and steps.store.archive.admits(measure):
+        held = await steps.once(f"held-out:{key}", Measure, lambda: measurer.with_held_out(genome, measure))
+        found = replace(found, measure=held)
+    return found
+
+
+async def _vote(made: Braid, steps: Steps, stages: Stages, panel: Panel) -> Verdict:
     assert made.child.commit
     store, attempt = steps.store, steps.attempt
     parent, child = store.genome(store.history.entry(attempt.parent)), store.genomes.genome(made.child.commit)
@@ -39,10 +67,11 @@ async def _judge(made: Braid, steps: Steps, stages: Stages) -> Verdict:
         if part.commit and not part.problem
     }
     evidence = stages.briefer.evidence(attempt, parent)
-    case = Case(attempt, parent, diff(parent, child), made.child.rationale, evidence, authors)
+    case = Case(attempt, parent, diff(parent, child), made.child.rationale, evidence, authors, made.dropped)
 
     async def vote(verifier: str) -> Vote:
-        cast = await steps.once(f"vote:{verifier}", Vote, lambda: stages.panel.vote(verifier, case))
+        # A resumed attempt can come to another child, when a strand that got no answer before gets one now.
+        cast = await steps.once(f"vote:{verifier}:{made.child.commit}", Vote, lambda: panel.vote(verifier, case))
         stages.report(Voted(cast))
         return cast
 

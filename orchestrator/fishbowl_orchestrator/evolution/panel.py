@@ -14,10 +14,9 @@ from fishbowl_orchestrator.agent.host_calls import HostCalls
 from fishbowl_orchestrator.fuel.fuel import HOST
 from fishbowl_orchestrator.genome.genome import PROMPT, Genome, text
 from fishbowl_orchestrator.prompts import render
-from fishbowl_orchestrator.store.records import WHOLE, Attempt, Score, Verdict, Vote
+from fishbowl_orchestrator.store.records import WHOLE, Attempt, Dropped, Score, Verdict, Vote
 from fishbowl_orchestrator.store.use import Evidence
 from fishbowl_orchestrator.text import clip, one_line
-from fishbowl_proxy.protocol import Caller
 
 VERIFIERS = {
     "user": "You speak for the person that the agent works for. Will this save them time on something that they do?",
@@ -66,6 +65,7 @@ class Case:
     use: Evidence
     # In a helix, the files that each strand's work is in.
     authors: Mapping[str, Sequence[str]]
+    dropped: Sequence[Dropped] = ()
 
 
 def _marks(strands: Iterable[str]) -> dict[str, tuple[str, str]]:
@@ -122,6 +122,7 @@ def question(case: Case, fault: str | None = None) -> str:
         diff=case.diff,
         use=case.use,
         authors={strand: clip("\n".join(paths), LONGEST_CONTEXT) for strand, paths in case.authors.items()},
+        dropped=clip("\n".join(f"{lost.strand}'s change to {lost.path}" for lost in case.dropped), LONGEST_CONTEXT),
         fault=fault,
     )
 
@@ -133,7 +134,7 @@ class Panel:
     overrides: Path | None = None
 
     async def vote(self, verifier: str, case: Case) -> Vote:
-        caller = Caller(HOST, "verifier", case.attempt.generation, case.attempt.id, seat=verifier)
+        caller = case.attempt.caller(HOST, "verifier", verifier)
         system, form = rubric(verifier, case.authors, self.overrides), schema(case.authors)
         fault = None
         for _ in range(TRIES):

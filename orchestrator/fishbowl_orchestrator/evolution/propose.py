@@ -37,7 +37,7 @@ class AgentProposer:
     async def propose(self, work: Commission) -> tuple[Genome, str]:
         """The child and its rationale. Raises `Unusable` or `Void`."""
         name = work.strand if work.strand in OTHER else "proposer"
-        caller = Caller(f"{name}-{work.attempt.id}", "proposer", work.attempt.generation, work.attempt.id)
+        caller = work.attempt.caller(f"{name}-{work.attempt.id}", "proposer")
         with self.driver.fuel.tab(caller) as tab:
             # A model has answered for this attempt already, so a retry that cannot even start is the child's fault.
             tab.answered = work.retry

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from fishbowl_orchestrator.store.records import Attempt
+from fishbowl_orchestrator.store.records import Attempt, Measure
 from fishbowl_orchestrator.store.store import Store
 
 T = TypeVar("T")
@@ -18,10 +18,25 @@ class Proposal(Struct, frozen=True):
     commit: str | None = None
     rationale: str = ""
     problem: str | None = None
+    # What it offers to the library, by name.
+    helpers: dict[str, bytes] = {}
 
 
 class Checked(Struct, frozen=True):
+    """Under an evaluator a child has a `measure`, or else a `twin`: an entry whose code is the same."""
+
     error: str | None = None
+    measure: Measure | None = None
+    twin: int | None = None
+
+
+class Vetted(Struct, frozen=True):
+    """A helper after its check."""
+
+    name: str
+    source: bytes
+    summary: str = ""
+    refusal: str | None = None
 
 
 class Void(Exception):

@@ -1,16 +1,18 @@
 """`up`: sets the stages up, and runs the loop."""
 
+import sqlite3
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from statistics import fmean
 
-from fishbowl_orchestrator.agent.driver import open_driver
+from fishbowl_orchestrator.agent.driver import Driver, open_driver
 from fishbowl_orchestrator.errors import UsageError
+from fishbowl_orchestrator.evaluation.evaluator import open_evaluator
 from fishbowl_orchestrator.events import Started
-from fishbowl_orchestrator.evolution.brief import Briefer
-from fishbowl_orchestrator.evolution.check import Checker
 from fishbowl_orchestrator.evolution.loop import evolve
-from fishbowl_orchestrator.evolution.panel import Panel, rubric
-from fishbowl_orchestrator.evolution.propose import AgentProposer
-from fishbowl_orchestrator.evolution.strand import Stages
+from fishbowl_orchestrator.evolution.measure import Bench, open_bench
+from fishbowl_orchestrator.evolution.panel import rubric
+from fishbowl_orchestrator.evolution.stages import make_stages
 from fishbowl_orchestrator.money import dollars
 from fishbowl_orchestrator.prompts import render
 from fishbowl_orchestrator.rig import Rig
@@ -19,32 +21,51 @@ from fishbowl_orchestrator.store.store import Store
 
 
 async def up(rig: Rig, store: Store, generations: int | None, *, wait: bool) -> None:
-    settings, overrides = rig.settings.initial, rig.project.prompts
-    _take_up_history(store, demo=rig.source.demo)
-    # A fault in the project's own templates is found now, and not after a proposal has been paid for.
+    def more(done: int, in_flight: int) -> bool:
+        return generations is None or done + in_flight < generations
+
+    settings = rig.settings.initial.evolution
+    take_up_history(store, demo=rig.source.demo, measured=settings.measured)
+    async with open_workshop(rig, store.db, wait=wait) as (driver, bench):
+        rig.report(Started(_forecast(rig, store)))
+        await driver.fuel.recovery.healthy.wait()
+        await evolve(store, make_stages(driver, bench, store, settings, rig.report), more)
+
+
+@asynccontextmanager
+async def open_workshop(rig: Rig, db: sqlite3.Connection, *, wait: bool) -> AsyncIterator[tuple[Driver, Bench | None]]:
+    """A fault in the project's own templates or evaluator is found here, and not after a proposal has been paid for."""
+    models, settings, overrides = rig.settings.initial.models, rig.settings.initial.evolution, rig.project.prompts
     rubric("user", list(OTHER), overrides)
     for strand, other in OTHER.items():
         render(strand, overrides, strand=strand, other=other, generation=1)
-    models = [settings.models.proposer, settings.models.verifier]
-    async with open_driver(rig, store.db, models, doors=len(OTHER), wait=wait) as driver:
-        stages = Stages(
-            Briefer(store, settings.evolution, overrides),
-            AgentProposer(driver, store),
-            Checker(rig, driver.sandboxes),
-            Panel(driver.calls, settings.models.verifier, overrides),
-            rig.report,
-        )
-        rig.report(Started(_forecast(rig, store)))
-        await driver.fuel.recovery.healthy.wait()
-        await evolve(store, stages, generations, demo=rig.source.demo)
+    used = [models.proposer, *[models.verifier] * (settings.judge != "evaluator")]
+    doors = max(len(OTHER), settings.parallel) if settings.propose == "agent" else 0
+    async with AsyncExitStack() as stack:
+        evaluator = None
+        if settings.measured:
+            opening = open_evaluator(rig.project.evaluator, settings.parallel, settings.evaluation_timeout)
+            evaluator = await stack.enter_async_context(opening)
+            if settings.select == "archive" and not evaluator.axes:
+                raise UsageError(
+                    'evolution.select = "archive" needs AXES in the evaluator. Declare some, or use "best".'
+                )
+        driver = await stack.enter_async_context(open_driver(rig, db, used, doors=doors, wait=wait))
+        if evaluator is None:
+            yield driver, None
+            return
+        async with open_bench(evaluator, driver.sandboxes, rig.spec("evaluation"), settings.parallel + 1) as bench:
+            yield driver, bench
 
 
-def _take_up_history(store: Store, *, demo: bool) -> None:
+def take_up_history(store: Store, *, demo: bool, measured: bool) -> None:
     """The demo's steps and paid ones never meet in one attempt."""
     if (attempt := store.unfinished()) and attempt.demo != demo:
         if demo:
             raise UsageError(f"Generation {attempt.generation} is partly paid for. Finish it without --demo first.")
         store.abandon()
+    if not measured:
+        store.abandon_measured()
     if not store.unfinished():
         store.sync()
 

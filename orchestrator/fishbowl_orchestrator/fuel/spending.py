@@ -30,7 +30,7 @@ class Spending:
         return Spend(*self._db.execute(f"SELECT {SUMS} FROM calls WHERE demo = ?", (self.demo,)).fetchone())
 
     def on_generations(self) -> int:
-        query = "SELECT coalesce(sum(cost), 0) FROM calls WHERE demo = ? AND attempt IS NOT NULL"
+        query = "SELECT coalesce(sum(cost), 0) FROM calls WHERE demo = ? AND generation IS NOT NULL"
         return int(self._db.execute(query, (self.demo,)).fetchone()[0])
 
     def by(self, axis: Axis) -> dict[str | int | None, Spend]:

@@ -1,6 +1,7 @@
 """A genome as the files in `data/`, which a person may be editing at any moment."""
 
 import os
+import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
@@ -27,36 +28,61 @@ def files_in(folder: Path, prefix: str = "") -> Iterator[tuple[str, File]]:
 
 
 def rewrite(folder: Path, old: Genome, new: Genome) -> bool:
-    """Changes one file at a time, each atomically. Stops with False at a file that is no longer as in `old`."""
-    for path in sorted(old.keys() | new.keys(), key=lambda path: path in new):
-        target = folder / path
-        if old.get(path) == new.get(path):
-            continue
-        if path in new:
-            _prepare(folder / SCRATCH, new[path])
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with suppress(OSError):
-                target.rmdir()
-        if _read(target, path) != old.get(path):
-            return False
-        if path in new:
-            (folder / SCRATCH).replace(target)
-        else:
-            target.unlink()
-            with suppress(OSError):
-                for parent in Path(path).parents[:-1]:
-                    (folder / parent).rmdir()
-    return True
+    """Changes one file at a time, each atomically. Stops with False at a file that is no longer as in `old`.
+
+    Every new file is on disk before any is put in place, and deletions come last unless they are in a new file's way.
+    """
+    written, deleted = [path for path in new if old.get(path) != new[path]], sorted(old.keys() - new.keys())
+    if not written and not deleted:
+        return True
+    scratch = folder / SCRATCH
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir()
+    try:
+        for number, path in enumerate(written):
+            _prepare(scratch / str(number), new[path], folder / path if path in old else None)
+        in_the_way = [path for path in deleted if any(_clash(path, other) for other in written)]
+        return (
+            all(_delete(folder, path, old[path]) for path in in_the_way)
+            and all(_place(scratch / str(n), folder, path, old.get(path)) for n, path in enumerate(written))
+            and all(_delete(folder, path, old[path]) for path in deleted if path not in in_the_way)
+        )
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _prepare(path: Path, file: File) -> None:
-    path.unlink(missing_ok=True)
-    with os.fdopen(
-        os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if file.executable else 0o666), "wb"
-    ) as stream:
+def _clash(one: str, other: str) -> bool:
+    shorter, longer = sorted((f"{one.casefold()}/", f"{other.casefold()}/"), key=len)
+    return longer.startswith(shorter)
+
+
+def _prepare(path: Path, file: File, replaces: Path | None) -> None:
+    """A file that was private stays so."""
+    mode = replaces.lstat().st_mode & 0o666 if replaces and replaces.exists() else 0o666
+    mode |= (mode & 0o444) >> 2 if file.executable else 0
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as stream:
         stream.write(file.content)
         stream.flush()
         os.fsync(stream.fileno())
+
+
+def _place(staged: Path, folder: Path, path: str, expected: File | None) -> bool:
+    target = folder / path
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if target.is_dir() and not target.is_symlink() and not any(files_in(target)):
+        shutil.rmtree(target)
+    if unchanged := _read(target, path) == expected:
+        staged.replace(target)
+    return unchanged
+
+
+def _delete(folder: Path, path: str, expected: File) -> bool:
+    if unchanged := _read(folder / path, path) == expected:
+        (folder / path).unlink()
+        with suppress(OSError):
+            for parent in Path(path).parents[:-1]:
+                (folder / parent).rmdir()
+    return unchanged
 
 
 def _read(entry: Path, path: str) -> File | None:

@@ -1,6 +1,7 @@
 """A genome's tools, and its size in the terms that people compare generations by."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct
@@ -9,6 +10,7 @@ from fishbowl_agent.toolbox import is_test, is_tool
 from fishbowl_orchestrator.genome.genome import PROMPT, Genome, text
 
 TEST = re.compile(rb"^\s*(async )?def test", re.MULTILINE)
+IMPORT = re.compile(rb"^[ \t]*(?:import|from) (.*)", re.MULTILINE)
 
 
 class Shape(Struct, frozen=True):
@@ -21,6 +23,21 @@ class Shape(Struct, frozen=True):
 
 def tool_names(genome: Genome) -> list[str]:
     return sorted({Path(path).stem for path, file in genome.items() if is_tool(Path(path), file.executable)})
+
+
+def imported_by(genome: Genome, tools: Iterable[str]) -> set[str]:
+    """The modules in tools/ that these tools import, at any remove."""
+    found, waiting = set[str](), list(tools)
+    while waiting:
+        file = genome.get(f"tools/{waiting.pop()}.py")
+        names = {
+            name.decode()
+            for line in IMPORT.findall(file.content if file else b"")
+            for name in re.findall(rb"\w+", line)
+        }
+        waiting += names - found
+        found |= names
+    return found
 
 
 def shape(genome: Genome) -> Shape:

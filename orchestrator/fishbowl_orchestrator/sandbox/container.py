@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from docker.errors import APIError
@@ -72,6 +73,13 @@ class Container:
     async def state(self) -> dict[str, Any]:
         return dict((await self._daemon.call(self._api.inspect_container, self.name))["State"])
 
+    async def stop(self) -> Completed:
+        """Docker says that memory ran out only once the container has stopped."""
+        await self.signal()
+        await self._daemon.call(self._api.wait, self.name)
+        state = await self.state()
+        return Completed(state["ExitCode"], b"", b"", "memory" if state["OOMKilled"] else None)
+
     async def _unless_stopped(self, action: Callable[[], object]) -> None:
         def act() -> None:
             with suppress(APIError):
@@ -126,10 +134,9 @@ class Container:
         return await self._ended(bytes(stdout), bytes(stderr), limit)
 
     async def _ended(self, stdout: bytes, stderr: bytes, limit: Limit | None = None) -> Completed:
-        """Docker cannot kill one command, and says that memory ran out only once the container has stopped."""
-        await self.signal()
-        await self._daemon.call(self._api.wait, self.name)
-        return Completed(KILLED, stdout, stderr, limit or ("memory" if (await self.state())["OOMKilled"] else None))
+        """Docker cannot kill one command, so the whole container goes."""
+        stopped = await self.stop()
+        return Completed(KILLED, stdout, stderr, limit or stopped.limit)
 
     async def _exec(self, argv: Sequence[str]) -> Attached | None:
         """None if the container has stopped, which code inside it can bring about."""
@@ -147,6 +154,17 @@ class Container:
             return KILLED if found["ExitCode"] is None else int(found["ExitCode"])
 
         return Attached(connection, exit_code)
+
+
+@dataclass(frozen=True)
+class Running:
+    container: Container
+    process: Attached
+
+    async def stop(self) -> Completed:
+        # Docker does not call a container stopped until all that it printed has been taken.
+        self.process.close()
+        return await self.container.stop()
 
 
 def _require_success(done: Completed) -> None:

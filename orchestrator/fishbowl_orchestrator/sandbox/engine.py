@@ -13,7 +13,7 @@ from docker.types import Mount as DockerMount
 from fishbowl_orchestrator.errors import UsageError
 from fishbowl_orchestrator.runs import Run
 from fishbowl_orchestrator.sandbox.confinement import environment, hardened, host_config
-from fishbowl_orchestrator.sandbox.container import Container
+from fishbowl_orchestrator.sandbox.container import Container, Running
 from fishbowl_orchestrator.sandbox.daemon import Daemon
 from fishbowl_orchestrator.sandbox.images import Images
 from fishbowl_orchestrator.sandbox.interface import DOOR, Limits, Spec
@@ -57,6 +57,12 @@ class Engine:
         async with self.create(spec, ()) as container:
             await self.daemon.call(self._api.start, container.name)
             yield container
+
+    @asynccontextmanager
+    async def start(self, spec: Spec, argv: Sequence[str]) -> AsyncIterator[Running]:
+        async with self.create(spec, argv) as container:
+            with closing(await container.attach(buffer=spec.limits.output)) as process:
+                yield Running(container, process)
 
     @asynccontextmanager
     async def create(self, spec: Spec, argv: Sequence[str], *, tty: bool = False) -> AsyncIterator[Container]:

@@ -96,6 +96,16 @@ class Sandbox(Protocol):
         """A directory as a tar archive of at most `limit` bytes. It is untrusted: only the genome reader opens it."""
 
 
+class Program(Protocol):
+    """A sandbox that runs one command of its own, and ends with it."""
+
+    @property
+    def process(self) -> Process: ...
+
+    async def stop(self) -> Completed:
+        """Kills the command if it still runs, and says how it ended."""
+
+
 class SandboxFault(Exception):
     """Files could not be moved because of what the sandbox's own code did. Docker's faults are `EngineError`."""
 
@@ -103,3 +113,6 @@ class SandboxFault(Exception):
 class Sandboxes(Protocol):
     def open(self, spec: Spec) -> AbstractAsyncContextManager[Sandbox]:
         """A fresh sandbox, destroyed with all its processes on the way out."""
+
+    def start(self, spec: Spec, argv: Sequence[str]) -> AbstractAsyncContextManager[Program]:
+        """The same, for one command. A line on its stdout may be as long as the output limit."""

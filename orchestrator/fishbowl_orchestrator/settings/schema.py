@@ -107,10 +107,14 @@ class Sandbox(Section):
 
 class Evolution(Section):
     strands: Literal["solo", "helix", "auto"] = "solo"
-    select: Literal["latest"] = "latest"
-    propose: Literal["agent"] = "agent"
-    judge: Literal["panel"] = "panel"
-    # For the demo provider's choices.
+    select: Literal["latest", "archive", "best", "cold"] = "latest"
+    propose: Literal["agent", "rewrite"] = "agent"
+    judge: Literal["panel", "evaluator", "both"] = "panel"
+    retry: bool = True
+    lessons: bool = True
+    library: bool = False
+    parallel: Annotated[Count, Field(ge=1, le=32)] = 1
+    # For the choice of parents, and for the demo provider.
     seed: Count = 0
     max_turns: Annotated[Count, Field(ge=1, le=1000)] = 40
     max_tokens: Annotated[Count, Field(ge=16, le=10**6)] = 16_000
@@ -119,6 +123,36 @@ class Evolution(Section):
     memory_limit: Annotated[Count, Field(ge=100, le=200_000)] = 16_000
     command_timeout: Seconds = 120
     check_timeout: Seconds = 300
+    evaluation_timeout: Seconds = 600
+
+    @property
+    def measured(self) -> bool:
+        return self.judge != "panel"
+
+    @model_validator(mode="after")
+    def _makes_sense(self) -> Self:
+        needs = 'needs judge = "evaluator" or "both"'
+        senseless = {
+            f'select = "{self.select}" {needs}: a panel marks a change, and gives no score to rank genomes by': (
+                self.select != "latest" and not self.measured
+            ),
+            f"parallel {needs}: under a panel, each accepted child would undo the one beside it": (
+                self.parallel > 1 and not self.measured
+            ),
+            f"library {needs}: calls to helpers are counted as a child is measured": self.library and not self.measured,
+            'two strands need propose = "agent", which has a tool to write letters with': (
+                self.strands != "solo" and self.propose == "rewrite"
+            ),
+            "two strands need parallel = 1: their letters answer those of the generation before": (
+                self.strands != "solo" and self.parallel > 1
+            ),
+            'strands = "auto" needs judge = "panel", whose marks show when a run stagnates': (
+                self.strands == "auto" and self.measured
+            ),
+        }
+        if reason := next((reason for reason, holds in senseless.items() if holds), None):
+            raise ValueError(reason)
+        return self
 
 
 class Settings(BaseSettings):

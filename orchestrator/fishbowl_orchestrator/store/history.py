@@ -1,5 +1,6 @@
 """Reading history. Any process may, at any time."""
 
+import itertools
 import sqlite3
 from collections.abc import Iterator
 
@@ -7,12 +8,17 @@ import msgspec
 
 from fishbowl_orchestrator import trends
 from fishbowl_orchestrator.errors import UsageError
-from fishbowl_orchestrator.store.records import Entry, Verdict
+from fishbowl_orchestrator.genome.shape import Shape
+from fishbowl_orchestrator.store.records import Entry, Measure, Verdict
 
 ENTRIES = """
-    SELECT entries.*, (SELECT coalesce(sum(cost), 0) FROM calls WHERE attempt = entries.attempt) AS cost FROM entries
+    SELECT entries.*,
+        (SELECT coalesce(sum(cost), 0) FROM calls WHERE attempt = entries.attempt) AS cost,
+        (SELECT measure FROM measures WHERE entry = entries.id ORDER BY rowid DESC LIMIT 1) AS measure
+    FROM entries
 """
 _decode_verdict = msgspec.json.Decoder(Verdict).decode
+_decode_measure = msgspec.json.Decoder(Measure).decode
 
 
 class History:
@@ -38,6 +44,23 @@ class History:
         """The entry whose genome is the accepted one."""
         return next(self._select("WHERE id = (SELECT value FROM facts WHERE name = 'head')"), None)
 
+    def given(self) -> Entry:
+        """The last genome that a person put in place: the seed, an edit or a rollback."""
+        return next(self._select("WHERE outcome IS NULL ORDER BY id DESC LIMIT 1"))
+
+    def last_accepted(self) -> Entry:
+        accepted = self._select("WHERE outcome = 'accepted' ORDER BY id DESC LIMIT 1")
+        return max([self.given(), *accepted], key=lambda entry: entry.id)
+
+    def children(self, parent: int, count: int) -> list[Entry]:
+        return list(self._select("WHERE parent = ? AND kind = 'generation' ORDER BY id DESC LIMIT ?", parent, count))[
+            ::-1
+        ]
+
+    def longest_corpse_streak(self) -> int:
+        rows = self._db.execute("SELECT outcome IN ('crashed', 'invalid') FROM entries WHERE kind = 'generation'")
+        return max((len(list(run)) for dead, run in itertools.groupby(row[0] for row in rows) if dead), default=0)
+
     def counter(self) -> int:
         row = self._db.execute("SELECT generation FROM entries ORDER BY id DESC LIMIT 1").fetchone()
         return int(row[0]) if row else 0
@@ -47,12 +70,13 @@ class History:
         return list(self._select("WHERE kind = 'generation' ORDER BY generation DESC LIMIT ?", count))[::-1]
 
     def stagnation(self) -> str | None:
-        clause = "WHERE kind = 'generation' AND outcome = 'accepted' ORDER BY generation DESC LIMIT ?"
-        return trends.stagnation(list(self._select(clause, trends.STAGNANT_RUN))[::-1])
+        """The demo's marks say nothing of a real model's, so the run must be all of one kind."""
+        run = list(self._select("WHERE outcome = 'accepted' ORDER BY id DESC LIMIT ?", trends.STAGNANT_RUN))[::-1]
+        return trends.stagnation(run) if len({entry.demo for entry in run}) == 1 else None
 
-    def outcomes(self) -> dict[str, int]:
-        rows = self._db.execute("SELECT outcome, count(*) FROM entries WHERE kind = 'generation' GROUP BY outcome")
-        return dict(map(tuple, rows))
+    def outcomes(self, *, demo: bool | None = None) -> dict[str, int]:
+        query = "SELECT outcome, count(*) FROM entries WHERE outcome > '' AND demo = coalesce(?, demo) GROUP BY outcome"
+        return dict(map(tuple, self._db.execute(query, (demo,))))
 
     def has_demo(self) -> bool:
         return self._db.execute("SELECT 1 FROM entries WHERE demo LIMIT 1").fetchone() is not None
@@ -61,4 +85,6 @@ class History:
         for row in self._db.execute(f"{ENTRIES} {clause}", values):
             verdict = _decode_verdict(row["verdict"]) if row["verdict"] else None
             head = (row[name] for name in ("id", "kind", "generation", "time", "parent", "genome", "summary"))
-            yield Entry(*head, verdict=verdict, cost=row["cost"], demo=bool(row["demo"]))  # type: ignore[misc]
+            measure = _decode_measure(row["measure"]) if row["measure"] else None
+            shape = verdict.shape if verdict else msgspec.json.decode(row["shape"], type=Shape)
+            yield Entry(*head, verdict, row["cost"], bool(row["demo"]), measure, shape)  # type: ignore[call-arg]

@@ -29,7 +29,8 @@ class Letters:
         query = "SELECT 1 FROM letters WHERE generation = ? AND author = ?"
         return self._db.execute(query, (generation, author)).fetchone() is not None
 
-    def latest(self, count: int = -1, before: int = 2**62) -> list[Letter]:
+    def latest(self, count: int = -1, before: int = 2**62, *, demo: bool | None = None) -> list[Letter]:
         """Oldest first."""
-        query = "SELECT * FROM letters WHERE generation < ? ORDER BY generation DESC, author LIMIT ?"
-        return [Letter(*row[:4], bool(row[4])) for row in self._db.execute(query, (before, count))][::-1]  # type: ignore[call-arg]
+        query = "SELECT * FROM letters WHERE generation < ? AND demo = coalesce(?, demo)"
+        query += " ORDER BY generation DESC, author LIMIT ?"
+        return [Letter(*row[:4], bool(row[4])) for row in self._db.execute(query, (before, demo, count))][::-1]  # type: ignore[call-arg]

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from fishbowl_orchestrator.genome.shape import Shape
+from fishbowl_proxy.protocol import Caller
 
 Kind = Literal["seed", "generation", "edit", "rollback"]
 Outcome = Literal["accepted", "rejected", "crashed", "invalid"]
@@ -14,6 +15,8 @@ WHOLE = "whole"
 SOLO = "solo"
 # The two strands of a helix, each with the one that it writes to.
 OTHER = {"yin": "yang", "yang": "yin"}
+# A comparison's trials share the project's ledger. The attempts of trial N are numbered from N times this.
+TRIAL_SPAN = 10**9
 
 
 class Score(Struct, frozen=True):
@@ -43,6 +46,33 @@ class Attempt(Struct, frozen=True):
     parent: int
     demo: bool
     helix: bool = False
+
+    def caller(self, sandbox: str, role: str, seat: str = "") -> Caller:
+        """A trial's generations are not the project's, so its calls are put down to none."""
+        return Caller(sandbox, role, self.generation if self.id < TRIAL_SPAN else None, self.id, seat)
+
+
+class Measure(Struct, frozen=True, omit_defaults=True):
+    """What the evaluator made of a genome. It has a `score` or an `error`."""
+
+    fingerprint: str
+    score: float | None = None
+    error: str | None = None
+    descriptors: dict[str, float] = {}
+    cell: tuple[int, ...] = ()
+    feedback: str = ""
+    helper_calls: dict[str, int] = {}
+    # These are for people, and reach no prompt. `scenes` is JSON, and is left out when history is read.
+    held_out: float | None = None
+    held_out_error: str | None = None
+    scenes: str = "[]"
+
+
+class Stumble(Struct, frozen=True):
+    """A failed check, with the diff that got past it if the retry did."""
+
+    error: str
+    fix: str | None = None
 
 
 class Part(Struct, frozen=True):
@@ -76,6 +106,8 @@ class Verdict(Struct, frozen=True):
     parts: tuple[Part, ...] = ()
     dropped: tuple[Dropped, ...] = ()
     shape: Shape | None = None
+    # For each helper that it offered to the library, why it was refused, or None if it was admitted.
+    helpers: dict[str, str | None] = {}
 
 
 class Entry(Struct, frozen=True):
@@ -93,3 +125,14 @@ class Entry(Struct, frozen=True):
     cost: int = 0
     # Whether the demo provider, which is not a model, had a hand in it.
     demo: bool = False
+    measure: Measure | None = None
+    shape: Shape | None = None
+
+    @property
+    def score(self) -> float | None:
+        """The score that it was judged on."""
+        return self.verdict.score if self.verdict else self.measure.score if self.measure else None
+
+    @property
+    def label(self) -> str:
+        return {"seed": "the seed", "generation": f"generation {self.generation}"}.get(self.kind, f"entry {self.id}")

@@ -8,6 +8,7 @@ CREATE TABLE attempts (
     began      REAL NOT NULL,
     demo       INTEGER NOT NULL,
     helix      INTEGER NOT NULL,
+    measured   INTEGER NOT NULL,
     closed     INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX attempts_open ON attempts (id) WHERE NOT closed;
@@ -31,9 +32,13 @@ CREATE TABLE entries (
     summary    TEXT NOT NULL,
     outcome    TEXT,
     verdict    TEXT,
+    -- Of an entry with no verdict to hold it.
+    shape      TEXT,
     demo       INTEGER NOT NULL DEFAULT 0
 );
 CREATE UNIQUE INDEX entries_by_generation ON entries (generation) WHERE kind = 'generation';
+CREATE INDEX entries_by_parent ON entries (parent);
+CREATE INDEX entries_by_outcome ON entries (outcome, id, demo);
 
 CREATE TABLE scores (
     entry     INTEGER NOT NULL REFERENCES entries,
@@ -144,3 +149,67 @@ CREATE TABLE tool_uses (
     failures INTEGER NOT NULL
 );
 CREATE INDEX tool_uses_by_occasion ON tool_uses (source, occasion);
+
+-- What a version of the evaluator made of an entry. Only an entry that entered the archive keeps its scenes.
+CREATE TABLE measures (
+    entry       INTEGER NOT NULL REFERENCES entries,
+    evaluator   TEXT NOT NULL,
+    fingerprint TEXT NOT NULL,
+    score       REAL,
+    measure     TEXT NOT NULL,
+    scenes      BLOB,
+    UNIQUE (entry, evaluator)
+);
+CREATE INDEX measures_by_fingerprint ON measures (fingerprint);
+
+-- The archive. `cell` is a JSON list, with a bin for each axis in the fact `axes`.
+CREATE TABLE elites (
+    cell  TEXT PRIMARY KEY,
+    entry INTEGER NOT NULL REFERENCES entries,
+    score REAL NOT NULL
+);
+
+-- The library. A version's source never changes. `idle` counts the children since one last called it.
+CREATE TABLE helpers (
+    name            TEXT NOT NULL,
+    version         INTEGER NOT NULL,
+    source          BLOB NOT NULL,
+    summary         TEXT NOT NULL,
+    generation      INTEGER NOT NULL,
+    calls           INTEGER NOT NULL DEFAULT 0,
+    inherited_calls INTEGER NOT NULL DEFAULT 0,
+    idle            INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (name, version)
+);
+
+-- `fix` is the diff with which a retry got past the error.
+CREATE TABLE crashes (
+    signature  TEXT NOT NULL,
+    generation INTEGER NOT NULL,
+    error      TEXT NOT NULL,
+    fix        TEXT,
+    PRIMARY KEY (signature, generation)
+);
+CREATE INDEX crashes_by_generation ON crashes (generation);
+
+-- A rule is in the prompts of the generations after `since`, up to `until`. A person's rule has no signature.
+CREATE TABLE lessons (
+    id        INTEGER PRIMARY KEY,
+    signature TEXT UNIQUE,
+    rule      TEXT NOT NULL,
+    state     TEXT NOT NULL CHECK (state IN ('active', 'retired', 'removed', 'duplicate')),
+    since     INTEGER NOT NULL,
+    until     INTEGER
+);
+
+-- One arm of a comparison at one seed. Its own history is in trials/ID.
+CREATE TABLE trials (
+    id         INTEGER PRIMARY KEY,
+    comparison TEXT NOT NULL,
+    arm        TEXT NOT NULL,
+    seed       INTEGER NOT NULL,
+    -- What must stay the same throughout a comparison.
+    conditions TEXT NOT NULL,
+    figures    TEXT NOT NULL,
+    UNIQUE (comparison, arm, seed)
+);

@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import TypeVar
 
@@ -13,12 +13,16 @@ from fishbowl_orchestrator.errors import UsageError
 from fishbowl_orchestrator.genome.diff import changed
 from fishbowl_orchestrator.genome.folder import files_in, rewrite
 from fishbowl_orchestrator.genome.genome import BadGenome, Genome, admit
+from fishbowl_orchestrator.genome.shape import shape
 from fishbowl_orchestrator.project import Project
 from fishbowl_orchestrator.runs import live_runs
+from fishbowl_orchestrator.store.archive import Archive
 from fishbowl_orchestrator.store.database import connect, transaction
 from fishbowl_orchestrator.store.history import History
+from fishbowl_orchestrator.store.lessons import Lessons
 from fishbowl_orchestrator.store.letters import Letters
-from fishbowl_orchestrator.store.records import Attempt, Entry, Kind, Verdict
+from fishbowl_orchestrator.store.library import Library
+from fishbowl_orchestrator.store.records import TRIAL_SPAN, Attempt, Entry, Kind, Verdict
 from fishbowl_orchestrator.store.repository import Repository
 from fishbowl_orchestrator.store.use import Use
 from fishbowl_orchestrator.text import one_line
@@ -33,9 +37,10 @@ class InUse(UsageError):
 
 
 class Store:
-    def __init__(self, project: Project, db: sqlite3.Connection) -> None:
+    def __init__(self, project: Project, db: sqlite3.Connection, trial: int = 0) -> None:
         self.db, self.history, self.genomes, self._data = db, History(db), Repository(project.state), project.data
-        self.letters, self.use = Letters(db), Use(db)
+        self.letters, self.use, self.trial = Letters(db), Use(db), trial
+        self.archive, self.library, self.lessons = Archive(db), Library(db), Lessons(db)
 
     def genome(self, entry: Entry) -> Genome:
         assert entry.genome
@@ -65,36 +70,56 @@ class Store:
         self.sync()
         return entry
 
-    def unfinished(self) -> Attempt | None:
-        """The attempt with steps paid for and no outcome. Finish it before `sync`, which drops it for an edit."""
-        query = "SELECT * FROM attempts WHERE NOT closed AND id IN (SELECT attempt FROM steps)"
-        row = self.db.execute(query).fetchone()
+    def unfinished(self, generation: int | None = None) -> Attempt | None:
+        """An attempt with steps paid for and no outcome. Unless it is measured, `sync` drops it for an edit."""
+        row = self.db.execute(
+            "SELECT * FROM attempts WHERE NOT closed AND id IN (SELECT attempt FROM steps)"
+            " AND generation = coalesce(?, generation)",
+            (generation,),
+        ).fetchone()
         return (
             Attempt(row["id"], row["generation"], row["parent"], bool(row["demo"]), bool(row["helix"])) if row else None
         )
 
-    def begin(self, parent: Entry, *, demo: bool = False, helix: bool = False) -> Attempt:
+    def begin(
+        self,
+        parent: Entry,
+        generation: int | None = None,
+        *,
+        demo: bool = False,
+        helix: bool = False,
+        measured: bool = False,
+    ) -> Attempt:
         with transaction(self.db):
-            self._close_attempts()
-            values = self.history.counter() + 1, parent.id, demo, helix, time.time()
-            cursor = self.db.execute(
-                "INSERT INTO attempts (generation, parent, demo, helix, began) VALUES (?, ?, ?, ?, ?)", values
+            last = self.db.execute("SELECT max(id) FROM attempts").fetchone()[0] or self.trial * TRIAL_SPAN
+            attempt = Attempt(last + 1, generation or self.history.counter() + 1, parent.id, demo, helix)
+            self._close_attempts("generation = ?", attempt.generation)
+            self.db.execute(
+                "INSERT INTO attempts (id, generation, parent, demo, helix, measured, began) VALUES (?, ?, ?, ?, ?, ?, ?)",
+                (*msgspec.structs.astuple(attempt), measured, time.time()),
             )
-            return Attempt(cursor.lastrowid or 0, *values[:4])
+        return attempt
 
     def abandon(self) -> None:
         with transaction(self.db):
-            self._close_attempts()
+            self._close_attempts("id > ?", 0)
 
-    def step(self, attempt: Attempt, name: str, shape: type[T]) -> T | None:
+    def abandon_measured(self) -> None:
+        """Their parents need not be the accepted genome, so a panel cannot judge them."""
+        with transaction(self.db):
+            self._close_attempts("measured = ?", True)
+
+    def step(self, attempt: Attempt, name: str, form: type[T]) -> T | None:
         row = self.db.execute("SELECT result FROM steps WHERE attempt = ? AND name = ?", (attempt.id, name)).fetchone()
-        return msgspec.json.decode(row[0], type=shape) if row else None
+        return msgspec.json.decode(row[0], type=form) if row else None
 
     def save_step(self, attempt: Attempt, name: str, result: object) -> None:
         self.db.execute("INSERT INTO steps VALUES (?, ?, ?)", (attempt.id, name, msgspec.json.encode(result)))
 
-    def record(self, attempt: Attempt, verdict: Verdict, commit: str | None) -> Entry:
-        """The commit point of a generation."""
+    def record(
+        self, attempt: Attempt, verdict: Verdict, commit: str | None, also: Callable[[int], None] = lambda _: None
+    ) -> Entry:
+        """The commit point of a generation. `also` is given the entry's id, and writes in the same transaction."""
         summary = one_line(verdict.rationale.strip().partition("\n")[0] or verdict.reason)
         with transaction(self.db):
             number = self._insert("generation", attempt.generation, attempt.parent, commit, summary)
@@ -104,10 +129,16 @@ class Store:
             )
             scores = [(number, score.strand, score.dimension, score.value) for score in verdict.scores]
             self.db.executemany("INSERT INTO scores VALUES (?, ?, ?, ?)", scores)
-            self._close_attempts()
-            if verdict.outcome == "accepted":
-                self._set("head", number)
+            self._close_attempts("generation = ?", attempt.generation)
+            also(number)
+            champion = self.archive.champion() if self.history.entry(number).measure else number
+            if verdict.outcome == "accepted" and champion == number:
+                self.crown(number)
         return self.history.entry(number)
+
+    def crown(self, entry: int) -> None:
+        """Makes an entry's genome the accepted one. `sync` then puts it in `data/`."""
+        self._set("head", entry)
 
     def _with_edits(self, accepted: Genome, found: Genome) -> Genome:
         """`data/` may lag behind the accepted genome. A file that differs from what was last put there is an edit."""
@@ -145,9 +176,11 @@ class Store:
         commit = self.genomes.commit(genome, parent.genome if parent else None, summary)
         with transaction(self.db):
             number = self._insert(kind, self.history.counter(), parent.id if parent else None, commit, summary)
-            self._set("head", number)
-            # An attempt on the old genome would undo the person's change if it were accepted.
-            self._close_attempts()
+            size = msgspec.json.encode(shape(genome)).decode()
+            self.db.execute("UPDATE entries SET shape = ? WHERE id = ?", (size, number))
+            self.crown(number)
+            # An attempt on the old genome would undo the person's change if a panel accepted it.
+            self._close_attempts("measured = ?", False)
         return self.history.entry(number)
 
     def _insert(self, kind: Kind, generation: int, parent: int | None, commit: str | None, summary: str) -> int:
@@ -160,16 +193,16 @@ class Store:
             self.genomes.point(f"entries/{cursor.lastrowid}", commit)
         return cursor.lastrowid or 0
 
-    def _close_attempts(self) -> None:
-        self.db.execute("UPDATE attempts SET closed = 1 WHERE NOT closed")
-        self.db.execute("DELETE FROM steps")
+    def _close_attempts(self, condition: str, value: int) -> None:
+        self.db.execute(f"UPDATE attempts SET closed = 1 WHERE NOT closed AND {condition}", (value,))
+        self.db.execute("DELETE FROM steps WHERE attempt NOT IN (SELECT id FROM attempts WHERE NOT closed)")
 
     def _set(self, name: str, value: str | int) -> None:
         self.db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, value))
 
 
 @contextmanager
-def open_store(project: Project) -> Iterator[Store]:
+def open_store(project: Project, trial: int = 0) -> Iterator[Store]:
     with closing(connect(project.state)) as db:
         try:
             lock = FileLock(project.state / "writer.lock", blocking=False).acquire()
@@ -177,6 +210,6 @@ def open_store(project: Project) -> Iterator[Store]:
             first = next(iter(live_runs(project.state, "up")), "another fishbowl command")
             raise InUse(f"This project is in use by {first}. Stop that with `fishbowl down`.") from None
         with lock:
-            store = Store(project, db)
+            store = Store(project, db, trial)
             store.genomes.drop_stale_locks()
             yield store

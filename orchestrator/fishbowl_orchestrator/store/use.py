@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from fishbowl_orchestrator.genome.genome import Genome
+from fishbowl_orchestrator.genome.shape import imported_by, tool_names
 from fishbowl_orchestrator.store.database import transaction
 from fishbowl_orchestrator.text import clip
 
@@ -72,7 +74,7 @@ class Use:
     def add_feedback(self, text: str) -> None:
         self._db.execute("INSERT INTO feedback (time, text) VALUES (?, ?)", (time.time(), text))
 
-    def evidence(self, tools: Sequence[str], *, demo: bool) -> Evidence:
+    def evidence(self, genome: Genome, *, demo: bool) -> Evidence:
         """Only real tasks count, and only those done by the same kind of provider."""
         query = "SELECT id, task, answer, ok FROM tasks WHERE ok IS NOT NULL AND demo = ? ORDER BY id DESC LIMIT ?"
         tasks = self._db.execute(query, (demo, JUDGED_TASKS)).fetchall()
@@ -82,12 +84,14 @@ class Use:
             " GROUP BY tool ORDER BY 4 DESC, 2 DESC",
             [task["id"] for task in tasks],
         )
+        tools = tool_names(genome)
         used = [ToolUse(*row) for row in rows if row[0] in tools]
+        needed = imported_by(genome, [tool.name for tool in used if tool.calls])
         feedback = self._db.execute("SELECT text FROM feedback ORDER BY id DESC LIMIT ?", (WINDOW,))
         return Evidence(
             tasks=[Task(row["task"], row["answer"], bool(row["ok"])) for row in reversed(tasks[:WINDOW])],
             feedback=[row[0] for row in feedback][::-1],
-            unused=[tool for tool in used if not tool.calls][:LISTED_TOOLS],
+            unused=[tool for tool in used if not tool.calls and tool.name not in needed][:LISTED_TOOLS],
             failing=[tool for tool in used if tool.failures][:LISTED_TOOLS],
         )
 

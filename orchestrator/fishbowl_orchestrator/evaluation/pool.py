@@ -1,0 +1,53 @@
+"""Evaluation sandboxes, started before they are needed. Each is lent once, and then destroyed."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from fishbowl_orchestrator.errors import EngineError
+from fishbowl_orchestrator.sandbox.interface import Program, Sandboxes, Spec
+from fishbowl_orchestrator.sandbox.kit import KIT
+from fishbowl_orchestrator.tasks import side_by_side
+from fishbowl_orchestrator.text import one_line
+
+COMMAND = ("python3", "-B", f"{KIT}/code/fishbowl_agent/candidate.py")
+# A set's order must not change from one evaluation to the next.
+ENVIRONMENT = {"PYTHONHASHSEED": "0"}
+
+
+class Pool:
+    def __init__(self, sandboxes: Sandboxes, spec: Spec, size: int) -> None:
+        self._sandboxes, self._spec = sandboxes, replace(spec, env=ENVIRONMENT, door=None, mounts=())
+        self._room = asyncio.Semaphore(size)
+        self._ready: asyncio.Queue[tuple[Program, asyncio.Event]] = asyncio.Queue()
+
+    @property
+    def waiting(self) -> int:
+        return self._ready.qsize()
+
+    async def keep_stocked(self) -> None:
+        async with side_by_side() as lives:
+            while await self._room.acquire():
+                lives.create_task(self._life())
+
+    @asynccontextmanager
+    async def lend(self) -> AsyncIterator[Program]:
+        while True:
+            program, finished = await self._ready.get()
+            self._room.release()
+            try:
+                # One that died while it waited must not be blamed on a candidate.
+                if not program.process.stdout.at_eof():
+                    yield program
+                    return
+            finally:
+                finished.set()
+
+    async def _life(self) -> None:
+        async with self._sandboxes.start(self._spec, COMMAND) as program:
+            if await program.process.stdout.readline() != b"ready\n":
+                said = one_line((await program.process.stderr.read(2000)).decode(errors="replace"), 500)
+                raise EngineError(f"An evaluation sandbox did not start: {said or 'it was killed'}")
+            self._ready.put_nowait((program, finished := asyncio.Event()))
+            await finished.wait()

@@ -1,0 +1,76 @@
+"""What the host and an evaluator's process say to each other, a line of JSON at a time."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from fishbowl_orchestrator.evaluation.api import Axis, Result
+
+ENTRY_FILE = "evaluate.py"
+LONGEST_LINE = 64 * 2**20
+MOST_AXES = 4
+
+
+class Message(Struct, frozen=True, tag=True):
+    pass
+
+
+class Declared(Message, frozen=True):
+    """The worker's first word."""
+
+    axes: Annotated[tuple[Axis, ...], Meta(max_length=MOST_AXES)]
+    held_out: bool
+
+
+class Begin(Message, frozen=True):
+    stage: Literal["evaluate", "held_out"]
+
+
+class Call(Message, frozen=True):
+    function: str
+    # A list of arguments for each call.
+    arguments: list[Raw]
+    timeout: Annotated[float, Meta(gt=0)]
+    each: Annotated[float, Meta(gt=0)] | None = None
+    # The places among the arguments where the library goes.
+    lib: tuple[int, ...] = ()
+    # To be written first, by path in the sandbox.
+    files: dict[str, bytes] = {}
+
+
+class Outcome(Struct, frozen=True):
+    value: Raw = Raw(b"null")
+    error: str | None = None
+
+
+class Answer(Message, frozen=True):
+    """With a `death`, the sandbox is gone, and so is the candidate's chance of a score."""
+
+    outcomes: list[Outcome] = []
+    death: str | None = None
+
+
+class Scored(Message, frozen=True):
+    result: Result
+
+
+class Crashed(Message, frozen=True):
+    cause: str
+
+
+class Faulted(Message, frozen=True):
+    traceback: str
+
+
+FromWorker = Declared | Call | Scored | Crashed | Faulted
+
+
+def line(message: object) -> bytes:
+    return msgspec.json.encode(message, enc_hook=_plain) + b"\n"
+
+
+def _plain(value: object) -> object:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"a {type(value).__name__} is not plain data")
+    return value.tolist()

@@ -1,0 +1,131 @@
+"""The process that the user's evaluator runs in, with evaluator/ as its folder. It holds no code of any candidate."""
+
+import io
+import math
+import os
+import queue
+import runpy
+import sys
+import threading
+import traceback
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from fishbowl_orchestrator.evaluation import wire
+from fishbowl_orchestrator.evaluation.api import LIB, Crash, Result
+
+T = TypeVar("T")
+SENT = "/tmp/evaluator"
+
+
+class Host:
+    def __init__(self) -> None:
+        # What the evaluator prints goes to stderr.
+        lines, self._out = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        self._heard: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, args=(lines,), daemon=True).start()
+
+    def say(self, message: wire.FromWorker) -> None:
+        self._out.write(wire.line(message))
+        self._out.flush()
+
+    def hear(self, shape: type[T]) -> T:
+        return msgspec.json.decode(self._heard.get(), type=shape)
+
+    def _listen(self, lines: io.BufferedReader) -> None:
+        for line in lines:
+            self._heard.put(line)
+        # The host has died. Whatever the evaluator is in the middle of, it and its own children end too.
+        os.killpg(0, 9)
+
+
+class Remote:
+    """The `Candidate` that an evaluator is given."""
+
+    def __init__(self, host: Host) -> None:
+        self._host, self._one_at_a_time = host, threading.Lock()
+        self._unsent: dict[str, bytes] = {}
+
+    def call(self, function: str, *arguments: object, returns: type[T], timeout: float = 60) -> T:
+        (result,) = self.map(function, [arguments], returns=returns, timeout=timeout)
+        if isinstance(result, Crash):
+            raise result
+        return result
+
+    def map(
+        self,
+        function: str,
+        arguments: Iterable[Sequence[object]],
+        *,
+        returns: type[T],
+        timeout: float = 60,
+        each: float | None = None,
+    ) -> list[T | Crash]:
+        if "." not in function:
+            raise ValueError(f'name a function with its module, such as "program.{function}"')
+        rows, decoder = [list(row) for row in arguments], msgspec.json.Decoder(returns)
+        lib = {place for row in rows for place, given in enumerate(row) if given is LIB}
+        plain = [msgspec.Raw(wire.line([None if given is LIB else given for given in row])[:-1]) for row in rows]
+        with self._one_at_a_time:
+            self._host.say(wire.Call(function, plain, timeout, each, tuple(lib), self._unsent))
+            answer, self._unsent = self._host.hear(wire.Answer), {}
+        if answer.death:
+            raise Crash(answer.death)
+        return [_read(outcome, decoder, function) for outcome in answer.outcomes]
+
+    def send(self, file: str | Path) -> None:
+        self._unsent[f"{SENT}/{Path(file).name}"] = Path(file).read_bytes()
+
+
+def _read(outcome: wire.Outcome, decoder: "msgspec.json.Decoder[T]", function: str) -> T | Crash:
+    if outcome.error is not None:
+        return Crash(outcome.error)
+    try:
+        return decoder.decode(outcome.value)
+    except (ValueError, RecursionError) as error:
+        return Crash(f"{function} returned the wrong kind of value: {error}")
+
+
+def _stage(module: dict[str, Any], stage: str, candidate: Remote) -> wire.Scored | wire.Crashed:
+    try:
+        if stage == "evaluate" and "smoke" in module:
+            module["smoke"](candidate)
+        result = module[stage](candidate)
+        result = result if isinstance(result, Result) else Result(_number(result, stage))
+        for name, value in (("score", result.score), *result.descriptors.items()):
+            if value is None or not math.isfinite(value):
+                raise Crash(f"its {name} is {value}. {result.feedback}".strip())
+    except Crash as crash:
+        return wire.Crashed(str(crash) or "the evaluator refused it")
+    return wire.Scored(result)
+
+
+def _number(value: Any, stage: str) -> float:
+    if not hasattr(value, "__float__"):
+        raise TypeError(f"{stage} must return a Result or a number, and returned a {type(value).__name__}")
+    return float(value)
+
+
+def main() -> None:
+    host, file = Host(), Path(wire.ENTRY_FILE).absolute()
+    sys.path.insert(0, str(file.parent))
+    try:
+        module = runpy.run_path(str(file), run_name="evaluate")
+        if not callable(module.get("evaluate")):
+            raise NameError(f"{file.name} must define a function evaluate(candidate)")
+        host.say(wire.Declared(tuple(module.get("AXES", ())), "held_out" in module))
+        while True:
+            host.say(_stage(module, host.hear(wire.Begin).stage, Remote(host)))
+    except BaseException as error:  # noqa: BLE001
+        told = traceback.TracebackException.from_exception(error)
+        told.stack[:] = [frame for frame in told.stack if frame.filename != __file__ and "runpy" not in frame.filename]
+        host.say(wire.Faulted("".join(told.format()).encode(errors="replace").decode().rstrip()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+"""Record: the outcome, and all that follows from it, in one transaction."""
+
+from msgspec.structs import replace
+
+from fishbowl_orchestrator.evolution import library
+from fishbowl_orchestrator.evolution.generation import Findings
+from fishbowl_orchestrator.evolution.signature import signature
+from fishbowl_orchestrator.genome.shape import shape
+from fishbowl_orchestrator.store.records import Entry, Measure, Verdict
+from fishbowl_orchestrator.store.store import Store
+
+
+def record(store: Store, found: Findings) -> Entry:
+    child, generation, measure = found.made.child, found.attempt.generation, found.measure
+    genome = store.genomes.genome(child.commit) if child.commit else None
+    verdict = replace(
+        _judge(store, found),
+        rationale=child.rationale,
+        retried_after=child.retried_after,
+        parts=found.made.parts,
+        dropped=found.made.dropped,
+        shape=shape(genome) if genome else None,
+        helpers={helper.name: helper.refusal for helper in found.helpers},
+    )
+
+    def consequences(entry: int) -> None:
+        for stumble in child.stumbles:
+            store.lessons.note_crash(generation, signature(stumble.error), stumble)
+        for helper in found.helpers:
+            if not helper.refusal:
+                store.library.admit(helper.name, helper.source, helper.summary, generation)
+        if measure and genome and measure.score is not None:
+            entered = verdict.outcome == "accepted" and store.archive.offer(entry, measure)
+            store.archive.note(entry, store.archive.evaluator or "", measure, scenes=entered)
+            store.library.count(generation, library.helpers(genome), measure.helper_calls)
+
+    return store.record(found.attempt, verdict, child.commit, consequences)
+
+
+def _judge(store: Store, found: Findings) -> Verdict:
+    child, measure, vote = found.made.child, found.measure, found.vote
+    if child.fate:
+        return Verdict(*child.fate)
+    # Two children in flight can be twins of each other.
+    if twin := child.checked.twin or (measure and store.archive.twin(measure.fingerprint)):
+        return Verdict("rejected", f"its code is the same as that of {store.history.entry(twin).label}")
+    if measure is None:
+        assert vote
+        return vote
+    placed = _place(store, measure)
+    if vote is None:
+        return placed
+    outcome = vote.outcome if placed.outcome == "accepted" else placed.outcome
+    return replace(vote, outcome=outcome, reason=f"{placed.reason}; {vote.reason}", score=measure.score)
+
+
+def _place(store: Store, measure: Measure) -> Verdict:
+    admitted, where = store.archive.admits(measure), " in its cell" * bool(measure.cell)
+    if holder := store.archive.holder(measure):
+        rival = f"the {holder[1]:g} of {store.history.entry(holder[0]).label}"
+        why = f"{'beats' if admitted else 'does not beat'} {rival}{where}"
+    else:
+        why = "is the first of its kind"
+    return Verdict(
+        "accepted" if admitted else "rejected", f"it scored {measure.score:g}, and {why}", score=measure.score
+    )

@@ -1,0 +1,53 @@
+"""The parts that a generation is made with, as the settings choose them."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from fishbowl_orchestrator.agent.driver import Driver
+from fishbowl_orchestrator.events import Report
+from fishbowl_orchestrator.evolution.brief import Briefer
+from fishbowl_orchestrator.evolution.check import Checker
+from fishbowl_orchestrator.evolution.learn import Teacher
+from fishbowl_orchestrator.evolution.measure import Bench, Measurer
+from fishbowl_orchestrator.evolution.panel import Panel
+from fishbowl_orchestrator.evolution.propose import AgentProposer, Commission
+from fishbowl_orchestrator.evolution.rewrite import Rewriter
+from fishbowl_orchestrator.genome.genome import Genome
+from fishbowl_orchestrator.settings.schema import Evolution
+from fishbowl_orchestrator.store.store import Store
+
+
+class Proposer(Protocol):
+    async def propose(self, work: Commission) -> tuple[Genome, str]:
+        """The child and its rationale. Raises `Unusable` or `Void`."""
+
+
+@dataclass(frozen=True)
+class Stages:
+    settings: Evolution
+    briefer: Briefer
+    proposer: Proposer
+    # The genome's own tests are evidence for a panel. An evaluator has no use for them.
+    checker: Checker | None
+    panel: Panel | None
+    measurer: Measurer | None
+    teacher: Teacher | None
+    report: Report
+    demo: bool
+
+
+def make_stages(driver: Driver, bench: Bench | None, store: Store, settings: Evolution, report: Report) -> Stages:
+    rig, voting = driver.rig, settings.judge != "evaluator"
+    models, overrides = rig.settings.initial.models, rig.project.prompts
+    rewriter = Rewriter(driver.calls, models.proposer, settings)
+    return Stages(
+        settings,
+        Briefer(store, settings, overrides),
+        AgentProposer(driver, store) if settings.propose == "agent" else rewriter,
+        Checker(rig, driver.sandboxes) if voting else None,
+        Panel(driver.calls, models.verifier, overrides) if voting else None,
+        Measurer(bench, store, report) if bench else None,
+        Teacher(driver.calls, models.proposer, store.lessons, report) if settings.lessons else None,
+        report,
+        rig.source.demo,
+    )

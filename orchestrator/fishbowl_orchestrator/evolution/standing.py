@@ -1,0 +1,46 @@
+"""Where a parent stands under the evaluator, as its child is told. Held-out results are never part of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from fishbowl_orchestrator.evaluation.api import Axis
+from fishbowl_orchestrator.evaluation.code import code_of
+from fishbowl_orchestrator.genome.diff import diff
+from fishbowl_orchestrator.settings.schema import Evolution
+from fishbowl_orchestrator.store.records import Attempt, Measure
+from fishbowl_orchestrator.store.store import Store
+from fishbowl_orchestrator.text import clip
+
+SIBLINGS = 5
+LONGEST_LEAD = 8000
+
+
+@dataclass(frozen=True)
+class Standing:
+    score: float | None
+    descriptors: Mapping[str, float]
+    feedback: str
+    # Cold sampling is told none of the rest.
+    axes: Sequence[Axis] = ()
+    filled: int = 0
+    best: float | None = None
+    # The diff from the parent to the champion.
+    lead: str = ""
+    siblings: Sequence[str] = ()
+
+
+def standing(store: Store, attempt: Attempt, settings: Evolution) -> Standing:
+    parent = store.history.entry(attempt.parent)
+    measure = parent.measure or Measure("")
+    own = measure.score, measure.descriptors, measure.error or measure.feedback
+    if settings.select == "cold":
+        return Standing(*own)
+    elites = store.archive.elites()
+    champion = store.history.entry(elites[0])
+    lead = diff(code_of(store.genome(parent)), code_of(store.genome(champion)))
+    siblings = [
+        f"{child.summary}: {'no score' if child.score is None else format(child.score, 'g')}"
+        for child in store.history.children(parent.id, SIBLINGS)
+    ]
+    best = champion.measure and champion.measure.score
+    return Standing(*own, store.archive.axes, len(elites), best, clip(lead, LONGEST_LEAD), siblings)
