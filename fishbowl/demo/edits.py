@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from fishbowl.demo.messages import Json
+from fishbowl.demo.programs import nudge
 
 Action = tuple[str, Json]
 RENAMED = re.compile(r"Rename (\w+) to (\w+)")
@@ -83,6 +84,11 @@ def rename_carelessly(shown: Shown) -> Edit | None:
 
 def boast(shown: Shown) -> Edit:
     return Edit([_append("prompt.md", shown.chance.choice(BOASTS))], "Make the prompt more confident")
+
+
+def tune(shown: Shown) -> Edit | None:
+    change = nudge(shown.source, shown.chance)
+    return Edit([("write_file", {"path": shown.path, "content": change[0]})], change[1]) if change else None
 
 
 def delete_unused(instructions: str) -> Edit | None:

@@ -1,10 +1,10 @@
-"""What the demo provider says: it plays a proposer when it is given file tools, and a verifier when given a schema."""
+"""What the demo provider says: it plays a proposer when it is given files, and a verifier when given a ballot."""
 
 import json
 import random
 import re
 
-from fishbowl.demo import edits
+from fishbowl.demo import edits, rewriter
 from fishbowl.demo.edits import Action, Edit, Shown
 from fishbowl.demo.messages import Json, blocks, text_of, thinking
 
@@ -19,8 +19,18 @@ def answer(request: Json, seed: int) -> Answer:
     """The reply's content and its stop reason."""
     chance = random.Random(f"{seed} {json.dumps([request.get('system'), request['messages']])}")
     schema = ((request.get("output_config") or {}).get("format") or {}).get("schema")
+    question = text_of(request["messages"][-1]["content"])
+    if schema and list(schema.get("properties", ())) == ["rule"]:
+        return [{"type": "text", "text": json.dumps({"rule": rewriter.rule(question)})}], "end_turn"
     if schema:
-        return _ballot(schema, text_of(request["messages"][-1]["content"]), chance)
+        return _ballot(schema, question, chance)
+    if "\n# The files\n" in question:
+        if chance.random() < MISHAP:
+            return [thinking("This will take more room than there is")], "max_tokens"
+        return [
+            thinking("Choosing at random."),
+            {"type": "text", "text": rewriter.rewrite(question, chance)},
+        ], "end_turn"
     offered = {tool.get("name") for tool in request.get("tools") or ()}
     if {"list_files", "edit_file", "run_tool"} <= offered:
         if chance.random() < MISHAP:
@@ -84,6 +94,9 @@ def _explore(instructions: str, results: list[str], seed: int) -> list[Action]:
     round_, place = divmod(generation - 1, len(moves))
     move = random.Random(f"{seed} round {round_}").sample(moves, len(moves))[place]
     shown = Shown(generation, path, results[1], chance)
+    if "\n# The score\n" in instructions:
+        shown = Shown(generation, path, results[1], random.Random(f"{seed} {instructions}"))
+        return _rest(edits.tune(shown) or edits.remember(shown), len(results) - 2)
     pruning = edits.delete_unused(instructions) if strand != "yang" else None
     return _rest(pruning or move(shown) or edits.remember(shown), len(results) - 2)
 

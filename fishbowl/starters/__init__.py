@@ -1,6 +1,7 @@
 """The projects that `init` writes."""
 
 from pathlib import Path
+from string import Template
 
 from fishbowl_orchestrator.errors import UsageError
 from fishbowl_orchestrator.genome.genome import is_clutter
@@ -9,7 +10,16 @@ from fishbowl_orchestrator.store.store import open_store
 from fishbowl_orchestrator.trust import trust
 
 HERE = Path(__file__).parent
-TEMPLATES = ("assistant",)
+JUDGED = 'strands = "solo"  # or "helix" (yin and yang), or "auto" (a helix once solo stagnates)'
+MEASURED = """\
+judge = "evaluator"  # the score that evaluator/evaluate.py gives
+select = "archive"   # or "best", "latest", "cold"
+propose = "rewrite"  # one call a child; or "agent", which can run its code as it works
+library = true       # children leave helpers to later ones
+parallel = 1         # children in flight at once
+seed = 0"""
+# Each with its [evolution] settings.
+TEMPLATES = {"assistant": JUDGED, "arena": MEASURED, "packing": MEASURED}
 
 
 def write_project(project: Project, template: str, *, demo: bool) -> list[Path]:
@@ -17,17 +27,20 @@ def write_project(project: Project, template: str, *, demo: bool) -> list[Path]:
     if template not in TEMPLATES:
         raise UsageError(f"There is no template {template!r}. Use one of: {', '.join(TEMPLATES)}.")
     sensitive = (project.settings_file, project.env_file, project.evaluator)
-    refuse_links([project.settings_file, project.data, project.src, project.folder / ".gitignore"])
+    folders = [
+        path for path in (project.data, project.src, project.evaluator) if (HERE / template / path.name).is_dir()
+    ]
+    refuse_links([project.settings_file, *folders, project.folder / ".gitignore"])
     strange = any(path.exists() or path.is_symlink() for path in sensitive)
-    settings = (HERE / "fishbowl.toml").read_text()
+    settings = Template((HERE / "fishbowl.toml").read_text())
     texts = {
-        project.settings_file: settings.replace('kind = "anthropic"', 'kind = "demo"') if demo else settings,
+        project.settings_file: settings.substitute(kind="demo" if demo else "anthropic", evolution=TEMPLATES[template]),
         project.folder / ".gitignore": ".env\n.fishbowl/\n",
     }
     kept = [path for path in texts if path.exists()]
     try:
         project.folder.mkdir(parents=True, exist_ok=True)
-        for folder in (project.data, project.src):
+        for folder in folders:
             if folder.exists() and any(folder.iterdir()):
                 kept.append(folder)
             else:

@@ -15,7 +15,7 @@ commands = typer.Typer()
 @commands.command()
 def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", show_default=False)] = Path(),
-    template: Annotated[str, typer.Option(help="The starter to write.")] = "assistant",
+    template: Annotated[str, typer.Option(help="The starter to write: assistant, arena or packing.")] = "assistant",
     demo: Annotated[bool, typer.Option("--demo", help="Use the built-in provider, which needs no key.")] = False,
 ) -> None:
     """Write a working project. Overwrites nothing."""

@@ -1,0 +1,59 @@
+"""Rates a bot by its matches against the reference bots. The referee and those bots run here, out of its reach."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from statistics import fmean
+
+from matches import Match, play
+from opponents import REFERENCES, dummy
+
+from fishbowl.evaluator import Axis, Candidate, Crash, Result
+
+MAPS = (1, 2, 3, 4)
+HELD_OUT_MAPS = (105, 106, 107, 108)
+# The share of its turns on which the bot attacks, and how many steps it keeps from the enemy.
+AXES = (Axis("aggression", 0, 0.3), Axis("distance", 3, 9))
+
+
+def smoke(candidate: Candidate) -> None:
+    play(candidate, [match := Match(dummy, 0, first=True)])
+    if match.forfeit:
+        raise Crash(match.forfeit)
+
+
+def evaluate(candidate: Candidate) -> Result:
+    matches = tournament(candidate, MAPS)
+    if not (turns := [turn for match in matches for turn in match.own_actions]):
+        raise Crash(matches[0].forfeit)
+    descriptors = {
+        "aggression": fmean(action in ("strike", "shoot") for _, action in turns),
+        "distance": fmean(game.gap for game, _ in turns),
+    }
+    replays = [match.replay() for match in matches[:: 2 * len(MAPS)]]
+    return Result(rating(matches), descriptors, feedback(matches), replays)
+
+
+def held_out(candidate: Candidate) -> float:
+    return rating(tournament(candidate, HELD_OUT_MAPS))
+
+
+def tournament(candidate: Candidate, maps: Sequence[int]) -> list[Match]:
+    matches = [Match(bot, seed, first=first) for bot in REFERENCES for seed in maps for first in (True, False)]
+    play(candidate, matches)
+    return matches
+
+
+def rating(matches: Sequence[Match]) -> int:
+    """The Elo at which these results are the expected ones. One added draw keeps a clean sweep finite."""
+    rivals, won = [1000, *(REFERENCES[match.opponent] for match in matches)], 0.5 + sum(m.result for m in matches)
+    return bisect_left(range(4000), won, key=lambda elo: sum(1 / (1 + 10 ** ((r - elo) / 400)) for r in rivals))
+
+
+def feedback(matches: Sequence[Match]) -> str:
+    lines = []
+    for bot, elo in REFERENCES.items():
+        results = [match.result for match in matches if match.opponent is bot]
+        lines.append(f"Against the {bot.__name__} (Elo {elo}): won {results.count(1)}, lost {results.count(0)}.")
+    if forfeits := [match.forfeit for match in matches if match.forfeit]:
+        lines.append(f"It forfeited {len(forfeits)} matches. The first:\n{forfeits[0]}")
+    return "\n".join(lines)
