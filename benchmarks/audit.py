@@ -1,0 +1,152 @@
+"""`fishbowl audit` beside `jq`, on the same made-up log. Run it as `.venv/bin/python benchmarks/audit.py [REQUESTS]`.
+
+Each figure is a whole process, from its start to its exit. It stops if the two ever give different answers.
+"""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+
+from fishbowl_proxy.audit import AuditLog, RequestRecord, ResultRecord
+
+FISHBOWL = str(Path(sys.executable).with_name("fishbowl"))
+RUNS, DAYS, REQUESTS_A_GENERATION, REPEATS = 10, 30, 100, 3
+PROVIDER = "models.example.com"
+HOSTS = [f"site-{number}.example.com" for number in range(500)]
+POPULARITY = list(accumulate(1 / rank for rank in range(1, len(HOSTS) + 1)))
+SOUGHT = HOSTS[3]
+
+# jq is given less to do. It joins no request to its result, sums no host's bytes and looks for no findings.
+JQ_QUERY = f'select(.host == "{SOUGHT}" and .decision == "deny")'
+JQ_SUMMARY = """reduce inputs as $r ({hosts: {}, denials: {}, bytes: 0, cost: 0};
+    if $r.event == "request" then
+        .hosts[$r.host] += 1 | if $r.decision == "deny" then .denials[$r.reason] += 1 else . end
+    else .bytes += $r.bytes_received | .cost += $r.cost end)"""
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+    output: str
+
+
+def write_log(folder: Path, requests: int) -> None:
+    """Three in ten are model calls. Of the rest, one in ten is denied and one in twenty fails."""
+    folder.mkdir(parents=True)
+    chance, start = random.Random(0), time.time() - DAYS * 86400
+    logs = [AuditLog(folder, f"20270101-00000{run}-{run:08x}") for run in range(RUNS)]
+    for number in range(requests):
+        log, now = logs[number * RUNS // requests], start + number * DAYS * 86400 / requests
+        log.write(request := _request(chance, now, number // REQUESTS_A_GENERATION + 1))
+        log.write(_result(chance, request))
+
+
+def _request(chance: random.Random, now: float, generation: int) -> RequestRecord:
+    modelled = chance.random() < 0.3
+    denied = not modelled and chance.random() < 0.1
+    host = PROVIDER if modelled else chance.choices(HOSTS, cum_weights=POPULARITY)[0]
+    return RequestRecord(
+        time=now,
+        sandbox=f"proposer-{generation}",
+        role="proposer",
+        generation=generation,
+        attempt=generation,
+        method="POST" if modelled else "GET",
+        scheme="https",
+        host=host,
+        port=443,
+        path="/v1/messages" if modelled else f"/pages/{chance.getrandbits(64):x}?page={chance.randrange(50)}",
+        decision="deny" if denied else "allow",
+        rule=None if denied or modelled else host,
+        reason="no rule allows it" if denied else "a rule allows it",
+        model="a-model" if modelled else None,
+    )
+
+
+def _result(chance: random.Random, request: RequestRecord) -> ResultRecord:
+    return ResultRecord(
+        time=request.time + 0.2,
+        request=request.seq,
+        status=403 if request.decision == "deny" else 404 if not request.model and chance.random() < 0.05 else 200,
+        bytes_sent=chance.randrange(50_000) if request.model else 0,
+        bytes_received=chance.randrange(200_000),
+        duration_ms=round(chance.uniform(5, 900), 1),
+        cost=chance.randrange(10**7) if request.model else None,
+    )
+
+
+def measure(name: str, command: list[str], project: Path, repeats: int = 1) -> Measured:
+    """The run that took the median time."""
+    runs = sorted((_once(command, project) for _ in range(repeats)), key=lambda run: run.seconds)
+    run = runs[repeats // 2]
+    print(f"{name:32}{run.seconds:8.2f} s{run.cpu_seconds:8.2f} s of CPU{run.megabytes:6.0f} MB", flush=True)
+    return run
+
+
+def _once(command: list[str], project: Path) -> Measured:
+    with tempfile.TemporaryFile("w+") as output:
+        began = time.perf_counter()
+        process = subprocess.Popen(command, cwd=project, stdout=output)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = time.perf_counter() - began, os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            sys.exit(f"{command[:3]} exited with {process.returncode}.")
+        output.seek(0)
+        # Linux gives the peak in KiB.
+        return Measured(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, output.read())
+
+
+def same_requests(ours: str, theirs: str) -> bool:
+    return [json.loads(line)["path"] for line in ours.splitlines()] == [
+        json.loads(line)["path"] for line in theirs.splitlines()
+    ]
+
+
+def same_sums(ours: str, theirs: str) -> bool:
+    summary = json.loads(ours)
+    return bool(
+        json.loads(theirs)
+        == {
+            "hosts": {row["host"]: row["requests"] for row in summary["hosts"]},
+            "denials": {row["reason"]: row["requests"] for row in summary["denials"]},
+            "bytes": summary["bytes_received"],
+            "cost": round(summary["cost_usd"] * 1e9),
+        }
+    )
+
+
+def main(requests: int) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        project = Path(scratch)
+        (project / "fishbowl.toml").touch()
+        write_log(project / ".fishbowl/audit", requests)
+        files = sorted(project.glob(".fishbowl/audit/*.jsonl"))
+        print(f"{requests:,} requests, {sum(path.stat().st_size for path in files) / 1e6:,.0f} MB of log")
+
+        def race(name: str, ours: list[str], theirs: list[str], agree: Callable[[str, str], bool]) -> None:
+            fast = measure(f"{name}, fishbowl", [FISHBOWL, "audit", *ours, "--json"], project, REPEATS)
+            slow = measure(f"{name}, jq", ["jq", *theirs, *map(str, files)], project)
+            if not agree(fast.output, slow.output):
+                sys.exit(f"fishbowl and jq disagree on the {name}.")
+            ratios = slow.seconds / fast.seconds, slow.cpu_seconds / fast.cpu_seconds
+            print(f"{name + ', jq / fishbowl':32}{ratios[0]:8.1f} x{ratios[1]:8.1f} x")
+
+        measure("first query, builds the index", [FISHBOWL, "audit", "--last", "1"], project)
+        print(f"the index takes {(project / '.fishbowl/audit-index.db').stat().st_size / 1e6:,.0f} MB")
+        race("query", ["--host", SOUGHT, "--denied"], ["-c", JQ_QUERY], same_requests)
+        race("summary", ["summary", "--top", "1000"], ["-n", JQ_SUMMARY], same_sums)
+        measure("verify", [FISHBOWL, "audit", "verify"], project)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 10**6)
