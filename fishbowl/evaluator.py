@@ -1,4 +1,4 @@
-"""What `evaluator/evaluate.py` is written with. It defines `evaluate`, and may define `AXES`, `smoke` and `held_out`."""
+"""What an evaluator imports. See docs/evaluators.md."""
 
 from fishbowl_orchestrator.evaluation.api import LIB, Axis, Candidate, Crash, Frame, Mark, Result, Scene
 

@@ -14,11 +14,11 @@ DOCSTRING = re.compile(r'''""".*?"""|#[^\n]*''', re.DOTALL)
 
 
 def nudge(source: str, chance: random.Random) -> Change | None:
-    """Moves up to three numbers at random. Whole numbers are often counts, so they move only where there is no other."""
+    """Moves up to three numbers at random. A whole number is often a count, so it moves only if there is no other."""
     code = DOCSTRING.sub(lambda found: " " * len(found[0]), source)
     numbers = list(NUMBER.finditer(code)) or list(WHOLE_NUMBER.finditer(code))
     chosen = chance.sample(numbers, min(len(numbers), chance.randint(1, 3)))
-    told = []
+    told: list[str] = []
     for found in sorted(chosen, key=lambda found: -found.start()):
         if found.re is NUMBER:
             step = chance.gauss(0, chance.choice((0.05, 0.3, 0.8)) * max(abs(float(found[2])), 0.2))

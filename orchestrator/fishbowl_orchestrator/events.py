@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from fishbowl_orchestrator.store.records import SOLO, Entry, Vote
+from fishbowl_orchestrator.store.trials import Trial
 from fishbowl_proxy.pricing import Usage
 from fishbowl_proxy.protocol import Reason
 
@@ -56,11 +57,19 @@ class Billed:
     usage: Usage
     cost: int
     estimated: bool
+    generation: int | None = None
 
 
 @dataclass(frozen=True)
 class Recorded:
     entry: Entry
+
+
+@dataclass(frozen=True)
+class Tried:
+    """A trial of a comparison has used up its calls."""
+
+    trial: Trial
 
 
 @dataclass(frozen=True)
@@ -75,5 +84,5 @@ class Resumed:
     pass
 
 
-Event = Notice | Started | Stage | Acted | Wrote | Voted | Billed | Recorded | Paused | Resumed
+Event = Notice | Started | Stage | Acted | Wrote | Voted | Billed | Recorded | Tried | Paused | Resumed
 Report = Callable[[Event], None]

@@ -42,5 +42,4 @@ def standing(store: Store, attempt: Attempt, settings: Evolution) -> Standing:
         f"{child.summary}: {'no score' if child.score is None else format(child.score, 'g')}"
         for child in store.history.children(parent.id, SIBLINGS)
     ]
-    best = champion.measure and champion.measure.score
-    return Standing(*own, store.archive.axes, len(elites), best, clip(lead, LONGEST_LEAD), siblings)
+    return Standing(*own, store.archive.axes, len(elites), champion.score, clip(lead, LONGEST_LEAD), siblings)

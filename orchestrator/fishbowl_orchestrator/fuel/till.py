@@ -89,7 +89,7 @@ class Till:
         sale = self._sales.pop(bill.id)
         if sale.reservation:
             self.ledger.settle(sale.reservation, bill)
-            self._report(Billed(bill.usage, bill.cost, bill.estimated))
+            self._report(Billed(bill.usage, bill.cost, bill.estimated, sale.request.caller.generation))
         refused = bill.failure is not None and bill.failure.reason == "auth"
         if refused or bill.answered:
             self.credential.used(sale.token, refused=refused)

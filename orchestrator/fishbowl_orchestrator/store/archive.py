@@ -84,8 +84,8 @@ class Archive:
             for entry, measure in sorted(measures.items()):
                 self.offer(entry, measure)
                 # History shows an entry's last measure, and an evaluator can be changed back.
-                last = "UPDATE measures SET rowid = (SELECT max(rowid) + 1 FROM measures) WHERE entry = ? AND evaluator = ?"
-                self._db.execute(last, (entry, evaluator))
+                last = "UPDATE measures SET rowid = (SELECT max(rowid) + 1 FROM measures)"
+                self._db.execute(f"{last} WHERE entry = ? AND evaluator = ?", (entry, evaluator))
 
     def _fact(self, name: str) -> str | None:
         row = self._db.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()

@@ -61,6 +61,10 @@ class History:
         rows = self._db.execute("SELECT outcome IN ('crashed', 'invalid') FROM entries WHERE kind = 'generation'")
         return max((len(list(run)) for dead, run in itertools.groupby(row[0] for row in rows) if dead), default=0)
 
+    def retries(self) -> int:
+        query = "SELECT count(json_extract(verdict, '$.retried_after')) FROM entries"
+        return int(self._db.execute(query).fetchone()[0])
+
     def counter(self) -> int:
         row = self._db.execute("SELECT generation FROM entries ORDER BY id DESC LIMIT 1").fetchone()
         return int(row[0]) if row else 0

@@ -130,8 +130,8 @@ class Entry(Struct, frozen=True):
 
     @property
     def score(self) -> float | None:
-        """The score that it was judged on."""
-        return self.verdict.score if self.verdict else self.measure.score if self.measure else None
+        """From the evaluator that measured it last, or else from the panel."""
+        return self.measure.score if self.measure else self.verdict.score if self.verdict else None
 
     @property
     def label(self) -> str:

@@ -208,6 +208,8 @@ CREATE TABLE trials (
     comparison TEXT NOT NULL,
     arm        TEXT NOT NULL,
     seed       INTEGER NOT NULL,
+    -- No generation begins once it has made this many.
+    calls      INTEGER NOT NULL,
     -- What must stay the same throughout a comparison.
     conditions TEXT NOT NULL,
     figures    TEXT NOT NULL,

@@ -62,6 +62,11 @@ class Store:
                 self._set("in_data", head.genome)
                 return head
 
+    def plant(self, genome: Genome) -> None:
+        """Gives an empty history its seed."""
+        if self.history.head() is None:
+            self._add_genome("seed", genome, None, "The seed genome")
+
     def rollback(self, target: Entry) -> Entry:
         if target.verdict and target.verdict.outcome != "accepted":
             raise UsageError(f"Generation {target.generation} was {target.verdict.outcome}, so never was the genome.")
@@ -95,7 +100,8 @@ class Store:
             attempt = Attempt(last + 1, generation or self.history.counter() + 1, parent.id, demo, helix)
             self._close_attempts("generation = ?", attempt.generation)
             self.db.execute(
-                "INSERT INTO attempts (id, generation, parent, demo, helix, measured, began) VALUES (?, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO attempts (id, generation, parent, demo, helix, measured, began)"
+                " VALUES (?, ?, ?, ?, ?, ?, ?)",
                 (*msgspec.structs.astuple(attempt), measured, time.time()),
             )
         return attempt

@@ -12,7 +12,7 @@ from fishbowl.evaluator import Axis, Candidate, Crash, Result
 MAPS = (1, 2, 3, 4)
 HELD_OUT_MAPS = (105, 106, 107, 108)
 # The share of its turns on which the bot attacks, and how many steps it keeps from the enemy.
-AXES = (Axis("aggression", 0, 0.3), Axis("distance", 3, 9))
+AXES = (Axis("aggression", 0, 0.18), Axis("distance", 3, 9))
 
 
 def smoke(candidate: Candidate) -> None:

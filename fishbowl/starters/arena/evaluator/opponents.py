@@ -38,8 +38,8 @@ def planner(game: Game) -> str:
     return max(game.legal(), key=lambda action: worst(game.after(action)))
 
 
-# Each with its Elo: the ratings that fit the matches among them on the evaluator's maps, with a mean of 1000.
-REFERENCES: dict[Opponent, int] = {wanderer: 500, collector: 900, brawler: 1000, king: 1200, planner: 1400}
+# Each with its Elo: the ratings that fit the matches among them on the evaluator's maps, as `rating` reckons them.
+REFERENCES: dict[Opponent, int] = {wanderer: 745, collector: 823, brawler: 873, king: 1207, planner: 1533}
 
 
 def _worth(game: Game) -> float:
