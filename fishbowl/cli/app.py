@@ -5,7 +5,20 @@ import sys
 
 import typer
 
-from fishbowl.cli.commands import assistant, audit, evolve, history, machine, policy, project, run, status
+from fishbowl.cli.commands import (
+    archive,
+    assistant,
+    audit,
+    compare,
+    evolve,
+    history,
+    inheritance,
+    machine,
+    policy,
+    project,
+    run,
+    status,
+)
 from fishbowl.cli.output import complain
 from fishbowl_orchestrator.errors import Exit, FishbowlError
 
@@ -15,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for topic in (project, evolve, assistant, status, history, run, policy, audit, machine):
+for topic in (project, evolve, assistant, status, history, archive, inheritance, compare, run, policy, audit, machine):
     app.add_typer(topic.commands)
 
 

@@ -16,20 +16,22 @@ from fishbowl_orchestrator.store.records import SOLO
 from fishbowl_orchestrator.text import one_line
 
 STAGES = {
-    "propose": "the agent is at work",
+    "propose": "proposing",
     "check": "checking",
-    "retry": "the check failed, and the agent has one retry",
+    "retry": "the check failed, and it has one retry",
     "recheck": "checking again",
     "vote": "five verifiers are voting",
 }
 
 
 class Progress:
-    def __init__(self) -> None:
-        self._stage = "starting"
+    """A `quiet` one prints nothing of single generations."""
+
+    def __init__(self, *, quiet: bool = False) -> None:
+        self._quiet, self._stage = quiet, "starting"
         self._generation: int | None = None
         self._votes = ""
-        self._read = self._written = self._cost = 0
+        self._bills: list[events.Billed] = []
         self._paused = False
         self._live: Live | None = None
 
@@ -47,6 +49,14 @@ class Progress:
 
     def __call__(self, event: events.Event) -> None:
         match event:
+            case events.Stage(generation, name) if self._quiet:
+                self._stage = f"generation {generation}: {STAGES[name]}"
+            case events.Acted() | events.Wrote() | events.Voted() | events.Recorded() if self._quiet:
+                pass
+            case events.Tried(trial):
+                figures, self._bills = trial.figures, []
+                found = f"best {figures.best:g}, coverage {figures.coverage:.1%}"
+                self._print((f"{trial.arm}, seed {trial.seed}: ", "cyan"), f"{found}, {dollars(figures.cost)}")
             case events.Notice(text, warning):
                 self._print((text, "yellow") if warning else text)
             case events.Started(forecast):
@@ -65,10 +75,8 @@ class Progress:
                 self._votes += "✓" if vote.accept else "✗"
                 mark = ("yes", "green") if vote.accept else ("no ", "red")
                 self._print(mark, f" {vote.verifier:<9} {vote.total:>2g}  {one_line(vote.reason, 90)}", indent=True)
-            case events.Billed(usage, cost):
-                self._read += usage.prompt
-                self._written += usage.output
-                self._cost += cost
+            case events.Billed():
+                self._bills.append(event)
             case events.Recorded(entry) if entry.verdict:
                 self._recorded(entry.verdict.outcome, entry.generation, entry.summary, entry.verdict.reason)
             case events.Paused(reason, message, remedy):
@@ -84,15 +92,13 @@ class Progress:
     def _recorded(self, outcome: str, generation: int, summary: str, reason: str) -> None:
         self._print((f"Generation {generation} {outcome}: ", OUTCOME_COLOURS[outcome]), summary)
         why = "" if one_line(reason) == summary else f"{one_line(reason)}; "
-        self._print((why + self._usage(), "bright_black"), indent=True)
-        self._generation, self._read, self._written, self._cost = None, 0, 0, 0
-
-    def _usage(self) -> str:
-        return f"{self._read:,} tokens in, {self._written:,} out, {dollars(self._cost)}"
+        own = [bill for bill in self._bills if bill.generation == generation]
+        self._print((why + _usage(own), "bright_black"), indent=True)
+        self._generation, self._bills = None, [bill for bill in self._bills if (bill.generation or 0) > generation]
 
     def _line(self) -> Spinner:
         stage = "paused" if self._paused else f"{self._stage} {self._votes}".strip()
-        self._spinner.text = Text(f"{stage} · {self._usage()}", no_wrap=True, overflow="ellipsis")
+        self._spinner.text = Text(f"{stage} · {_usage(self._bills)}", no_wrap=True, overflow="ellipsis")
         return self._spinner
 
     def _print(self, *pieces: Piece, indent: bool = False) -> None:
@@ -100,3 +106,8 @@ class Progress:
             self._live.console.print(Text.from_ansi(styled(sys.stderr, ["  " * indent, *pieces])), soft_wrap=True)
         else:
             tell("  " * indent, *pieces)
+
+
+def _usage(bills: list[events.Billed]) -> str:
+    read, written = sum(bill.usage.prompt for bill in bills), sum(bill.usage.output for bill in bills)
+    return f"{read:,} tokens in, {written:,} out, {dollars(sum(bill.cost for bill in bills))}"

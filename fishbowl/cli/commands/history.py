@@ -1,7 +1,7 @@
 """Looking back over generations, and going back to one."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -20,7 +20,7 @@ from fishbowl_orchestrator.money import dollars, to_usd
 from fishbowl_orchestrator.project import Project
 from fishbowl_orchestrator.store.database import connect
 from fishbowl_orchestrator.store.history import History
-from fishbowl_orchestrator.store.records import WHOLE, Entry, Score, Verdict, Vote
+from fishbowl_orchestrator.store.records import WHOLE, Entry, Measure, Score, Verdict, Vote
 from fishbowl_orchestrator.text import one_line
 from fishbowl_orchestrator.trust import require_trust
 
@@ -68,7 +68,11 @@ def show(number: Number, by_id: ById = False, as_json: AsJson = False) -> None:
     lines = read_traffic(state, lambda request: request.generation == entry.generation).lines if verdict else []
     if as_json:
         votes = [_vote_fields(vote) for vote in verdict.votes] if verdict else []
-        told = {"rationale": verdict and verdict.rationale, "retried_after": verdict and verdict.retried_after}
+        told: dict[str, object] = {
+            "rationale": verdict and verdict.rationale,
+            "retried_after": verdict and verdict.retried_after,
+        }
+        told |= {"feedback": entry.measure and entry.measure.feedback, "helpers": verdict.helpers if verdict else {}}
         return say_json(
             _fields(entry) | told | {"votes": votes, "diff": change, "traffic": list(map(line_fields, lines))}
         )
@@ -77,6 +81,8 @@ def show(number: Number, by_id: ById = False, as_json: AsJson = False) -> None:
         say((NOTE, "magenta"))
     if verdict:
         _say_verdict(verdict)
+    if entry.measure:
+        _say_measure(entry.measure)
     say(("\nDiff", "cyan"))
     for line in change.split("\n")[:-1] or ["None."]:
         say((line, DIFF_COLOURS[line[0]]) if line[:1] in DIFF_COLOURS else line)
@@ -110,10 +116,12 @@ def _fields(entry: Entry) -> dict[str, object]:
         "retried": bool(verdict and verdict.retried_after),
         "parent": entry.parent,
         "genome": entry.genome,
-        "score": verdict and verdict.score,
+        "score": entry.score,
+        "descriptors": entry.measure.descriptors if entry.measure else {},
+        "held_out": entry.measure and entry.measure.held_out,
         "scores": _marks(verdict.scores) if verdict else {},
         "cost_usd": to_usd(entry.cost),
-        **(asdict(verdict.shape) if verdict and verdict.shape else dict.fromkeys(Shape.__struct_fields__)),
+        **(asdict(entry.shape) if entry.shape else dict.fromkeys(Shape.__struct_fields__)),
         "strands": [asdict(part) for part in verdict.parts] if verdict else [],
         "dropped": [asdict(dropped) for dropped in verdict.dropped] if verdict else [],
         "summary": entry.summary,
@@ -145,9 +153,9 @@ def _what(entry: Entry) -> Piece:
 def _row(entry: Entry) -> list[Piece]:
     verdict = entry.verdict
     votes = f"{sum(vote.accept for vote in verdict.votes)}/{len(verdict.votes)}" if verdict and verdict.votes else ""
-    score = f"{verdict.score:g}" if verdict and verdict.score is not None else ""
+    score = "" if entry.score is None else f"{entry.score:g}"
     cost = dollars(entry.cost) if verdict else ""
-    size = map(str, astuple(verdict.shape)) if verdict and verdict.shape else [""] * 4
+    size = map(str, astuple(entry.shape)) if entry.shape else [""] * 4
     return [str(entry.id), str(entry.generation), _what(entry), votes, score, *size, cost, one_line(entry.summary, 70)]
 
 
@@ -155,13 +163,26 @@ def _say_verdict(verdict: Verdict) -> None:
     told = {"Outcome": verdict.reason, "Rationale": verdict.rationale, "Retried after": verdict.retried_after}
     told |= {f"{part.strand.capitalize()} gave nothing usable": part.problem for part in verdict.parts}
     told["Dropped in the merge"] = "\n".join(f"{lost.strand}'s {lost.path}: {lost.why}" for lost in verdict.dropped)
-    for title, text in told.items():
-        if text:
-            say((f"\n{title}", "cyan"))
-            say("  " + text.strip().replace("\n", "\n  "))
+    told["Helpers offered"] = "\n".join(f"{name}: {why or 'admitted'}" for name, why in verdict.helpers.items())
+    _say_sections(told)
     if verdict.votes:
         say(("\nVotes", "cyan"))
     for vote in verdict.votes:
         marks = ", ".join(f"{name} {value:g}" for name, value in _marks(vote.scores).items())
         say("  ", ("yes", "green") if vote.accept else ("no ", "red"), f" {vote.verifier}: {vote.total:g} ({marks})")
         say("      " + one_line(vote.reason, 2000))
+
+
+def _say_measure(measure: Measure) -> None:
+    numbers = {"score": measure.score, "held-out": measure.held_out, **measure.descriptors}
+    measured = ", ".join(f"{name} {value:g}" for name, value in numbers.items() if value is not None)
+    _say_sections(
+        {"Measured": measured, "Feedback": measure.feedback, "Crashed on held-out cases": measure.held_out_error}
+    )
+
+
+def _say_sections(sections: Mapping[str, str | None]) -> None:
+    for title, text in sections.items():
+        if text:
+            say((f"\n{title}", "cyan"))
+            say("  " + text.strip().replace("\n", "\n  "))

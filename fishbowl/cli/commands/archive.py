@@ -1,0 +1,71 @@
+"""The archive, as a grid."""
+
+from contextlib import closing
+from itertools import product
+from pathlib import Path
+
+import typer
+from msgspec.structs import asdict
+
+from fishbowl.cli.output import AsJson, Piece, say, say_json, say_table, tell
+from fishbowl.demo import NOTE
+from fishbowl_orchestrator.evaluation.api import Axis
+from fishbowl_orchestrator.project import Project
+from fishbowl_orchestrator.store.archive import Archive
+from fishbowl_orchestrator.store.database import connect
+from fishbowl_orchestrator.store.history import History
+from fishbowl_orchestrator.store.records import Entry
+
+commands = typer.Typer()
+
+
+@commands.command()
+def archive(as_json: AsJson = False) -> None:
+    """Draw the best score for each kind of behaviour, with the coverage and the champion."""
+    with closing(connect(Project.find(Path.cwd()).state)) as db:
+        kept, history = Archive(db), History(db)
+        elites, axes, size, demo = list(map(history.entry, kept.elites())), kept.axes, kept.size, history.has_demo()
+    if as_json:
+        cells = sorted(map(_fields, elites), key=lambda fields: str(fields["cell"]))
+        best = _fields(elites[0]) if elites else None
+        shape = {"size": size, "axes": list(map(asdict, axes))}
+        return say_json({"coverage": len(elites) / size, "cells": cells, "best": best, **shape, "demo": demo})
+    if not elites:
+        return tell('The archive is empty. `fishbowl up` fills it under judge = "evaluator".')
+    if axes:
+        _draw(axes, elites)
+        say(f"Coverage  {len(elites)} of {size} cells ({len(elites) / size:.1%})")
+    champion = elites[0]
+    assert champion.measure
+    held_out = "" if champion.measure.held_out is None else f", and {champion.measure.held_out:g} on held-out cases"
+    say("Champion  ", (f"{champion.label}, with {champion.score:g}", "green"), held_out)
+    return tell((NOTE, "magenta")) if demo else None
+
+
+def _draw(axes: list[Axis], elites: list[Entry]) -> None:
+    """The first axis runs across and the second up. A square shows the best over any further axes."""
+    best = {entry.measure.cell[:2]: entry for entry in reversed(elites) if entry.measure}
+
+    def square(cell: tuple[int, ...]) -> Piece:
+        if entry := best.get(cell):
+            return f"{entry.score:.5g}", "green" if entry is elites[0] else "reset"
+        return "·", "bright_black"
+
+    across, upward = axes[0], axes[1:2]
+    rows = [
+        [*(map(_start, upward, rest) if upward else [""]), *(square((x, *rest)) for x in range(across.bins))]
+        for rest in product(*(reversed(range(axis.bins)) for axis in upward))
+    ]
+    corner = "".join(f"{axis.name} \\ " for axis in upward) + across.name
+    say_table([corner, *(_start(across, x) for x in range(across.bins))], rows)
+    say()
+
+
+def _start(axis: Axis, number: int) -> str:
+    return f"{axis.low + (axis.high - axis.low) * number / axis.bins:.3g}+"
+
+
+def _fields(entry: Entry) -> dict[str, object]:
+    assert entry.measure
+    measured = {name: getattr(entry.measure, name) for name in ("cell", "score", "descriptors", "held_out")}
+    return {"id": entry.id, "generation": entry.generation, **measured}

@@ -1,0 +1,103 @@
+"""Running a comparison, and reporting it."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from msgspec.structs import asdict
+
+from fishbowl.cli.output import AsJson, say, say_json, say_table, tell
+from fishbowl.demo import NOTE
+from fishbowl_orchestrator.errors import UsageError
+from fishbowl_orchestrator.money import dollars, to_usd
+from fishbowl_orchestrator.project import Project
+from fishbowl_orchestrator.store.database import connect
+from fishbowl_orchestrator.store.trials import Comparison, Figures, Spread, Trials
+
+commands = typer.Typer()
+# Each figure, with its title and its form.
+FIGURES = {
+    "coverage": ("coverage", ".1%"),
+    "best": ("best score", ".5g"),
+    "held_out": ("on held-out cases", ".5g"),
+    "tools": ("tools", ".1f"),
+    "inherited_calls": ("inherited calls", ",.0f"),
+    "lessons": ("lessons", ".1f"),
+    "generations": ("generations", ".1f"),
+    "retries": ("retries", ".1f"),
+    "crashed": ("crashed", ".1f"),
+    "longest_streak": ("longest streak", ".1f"),
+    "calls": ("model calls", ".1f"),
+    "cost": ("cost", ""),
+}
+
+
+@commands.command()
+def compare(
+    arms: Annotated[str, typer.Option(help="Some of cold,evolution,retry,library,lessons. All by default.")] = "",
+    seeds: Annotated[int | None, typer.Option(help="How many seeds each arm runs on. 3 by default.")] = None,
+    calls: Annotated[int | None, typer.Option(help="The model calls that each trial gets. 50 by default.")] = None,
+    name: Annotated[str, typer.Option(help="Which comparison to run or resume.")] = "main",
+    show: Annotated[bool, typer.Option("--show", help="Report what has run so far, and run nothing.")] = False,
+    demo: Annotated[bool, typer.Option("--demo", help="Use the built-in provider.")] = False,
+    no_wait: Annotated[bool, typer.Option("--no-wait", help="Exit where the run would pause.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run arms over several seeds at equal calls, under the project's cap. Resumes where it stopped."""
+    project = Project.require(Path.cwd())
+    if not show:
+        from fishbowl.cli.progress import Progress
+        from fishbowl.cli.session import rigged, until_interrupted
+        from fishbowl_orchestrator.evolution import compare as trials
+        from fishbowl_orchestrator.store.store import open_store
+        from fishbowl_orchestrator.trust import require_trust
+
+        require_trust(project)
+        plan = trials.Plan(name, arms.replace(",", " ").split(), seeds, calls)
+        progress, flags = Progress(quiet=True), {"provider": {"kind": "demo"}} if demo else {}
+        with open_store(project) as store, rigged(project, "compare", flags, progress) as (rig, _), progress.live():
+            until_interrupted(trials.compare(rig, store, plan, wait=not no_wait))
+    with closing(connect(project.state)) as db:
+        if not (found := Trials(db).comparison(name)):
+            raise UsageError(f"No comparison named {name!r} has run here.")
+    if as_json:
+        for arm in found.arms:
+            say_json(_fields(found, arm))
+    else:
+        _say(found)
+    if found.demo:
+        tell((NOTE, "magenta"))
+
+
+def _say(found: Comparison) -> None:
+    rows = [["seeds finished", *(str(len(found.finished(arm))) for arm in found.arms)]]
+    for figure, (title, form) in FIGURES.items():
+        if any(cells := [_cell(found.spread(arm, figure), form) for arm in found.arms]):
+            rows.append([title, *cells])
+    say_table(["", *found.arms], rows)
+    say(f"\nThe mean ± the standard deviation over seeds, at {found.trials[0].calls} calls a trial.")
+
+
+def _cell(spread: Spread | None, form: str) -> str:
+    if spread is None:
+        return ""
+    numbers = [spread.mean] if spread.sd is None else [spread.mean, float(f"{spread.sd:.3g}")]
+    return " ± ".join(format(number, form) if form else dollars(round(number)) for number in numbers)
+
+
+def _fields(found: Comparison, arm: str) -> dict[str, object]:
+    spreads = {figure: spread and asdict(spread) for figure in FIGURES for spread in [found.spread(arm, figure)]}
+    cost = spreads.pop("cost")
+    trials = [
+        {"seed": trial.seed, "finished": trial.finished, **_in_dollars(trial.figures)}
+        for trial in found.trials
+        if trial.arm == arm
+    ]
+    cost_usd = cost and {key: value and to_usd(round(value)) for key, value in cost.items()}
+    return {"comparison": found.name, "arm": arm, **spreads, "cost_usd": cost_usd, "trials": trials, "demo": found.demo}
+
+
+def _in_dollars(figures: Figures) -> dict[str, object]:
+    plain = {figure: getattr(figures, figure) for figure in FIGURES if figure != "cost"}
+    return plain | {"cost_usd": to_usd(figures.cost), "curve": list(map(asdict, figures.curve))}
