@@ -11,7 +11,7 @@ from fishbowl_orchestrator.money import dollars
 from fishbowl_orchestrator.text import one_line
 from fishbowl_proxy.policy.hosts import bracketed
 
-__all__ = ["LineTable", "generation_traffic", "line_fields", "say_lines", "status_of"]
+__all__ = ["LineTable", "generation_traffic", "line_fields", "say_lines", "status_of", "target_of"]
 
 TITLES = ("time", "id", "who", "gen", "decision", "status", "request", "note")
 COLOURS = {"allow": "green", "deny": "red"}
@@ -59,9 +59,17 @@ def status_of(line: Line) -> str:
     return str(line.result.status or "broken") if line.result else "incomplete"
 
 
+def target_of(line: Line, *, scheme: bool = False) -> str:
+    request = line.request
+    if not request.host:
+        return "(no host was named)"
+    start = f"{request.scheme}://" if scheme and request.scheme else ""
+    return f"{request.method} {start}{bracketed(request.host)}:{request.port}{request.path}"
+
+
 def _row(line: Line) -> tuple[str, ...]:
     request = line.request
-    target = one_line(f"{request.method} {bracketed(request.host)}:{request.port}{request.path}", 100)
+    target = one_line(target_of(line), 100)
     who = one_line(request.role if request.sandbox == "host" else request.sandbox)
     generation = "" if request.generation is None else str(request.generation)
     outcome = request.decision, status_of(line), target, one_line(_note(line))

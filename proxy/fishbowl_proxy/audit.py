@@ -117,6 +117,9 @@ class AuditLog:
         if self._written >= self._file_bytes:
             os.close(self._file)
             self._open_next()
+        # Writing to a file that was deleted succeeds, and records nothing.
+        if not os.fstat(self._file).st_nlink:
+            raise OSError("its file was deleted")
         record.seq, record.prev = self._seq + 1, self._prev
         line = msgspec.json.encode(record) + b"\n"
         if os.write(self._file, line) < len(line):

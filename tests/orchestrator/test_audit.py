@@ -1,9 +1,4 @@
 import asyncio
-import tempfile
-from pathlib import Path
-
-from hypothesis import given
-from hypothesis import strategies as st
 
 from fishbowl_orchestrator.audit.traffic import read_traffic
 from fishbowl_orchestrator.audit.verify import verify
@@ -16,26 +11,12 @@ from fishbowl_proxy.protocol import Caller
 REQUEST = Request("GET", "https", "example.com", 443, "/\x1b[2J\udcff" + "x" * 9000)
 
 
-def write_log(state, denials=4, **options):
+def write_log(state, denials=4):
     (state / "audit").mkdir()
-    door = journal.Journal(AuditLog(state / "audit", "run", **options), Caller("box", "run"))
+    door = journal.Journal(AuditLog(state / "audit", "run"), Caller("box", "run"))
     for _ in range(denials):
         door.refuse(REQUEST, "no", 403)
     return door
-
-
-@given(st.data())
-def test_any_change_to_the_log_is_found(data):
-    with tempfile.TemporaryDirectory() as folder:
-        write_log(state := Path(folder), file_bytes=4000)
-        assert verify(state)[0].fault is None
-        path = data.draw(st.sampled_from(sorted(state.glob("audit/*.jsonl"))))
-        text = path.read_bytes()
-        at, lines = data.draw(st.integers(0, 10**4)) % len(text), text.splitlines(keepends=True)
-        flipped = text[:at] + bytes([text[at] ^ 1]) + text[at + 1 :]
-        changed = data.draw(st.sampled_from([flipped, text[:at], b"".join(lines[1:]), lines[-1] + text, None]))
-        path.unlink() if changed is None else path.write_bytes(changed)
-        assert verify(state)[0].fault
 
 
 def test_a_line_torn_by_a_crash_is_not_tampering_and_the_rest_is_read(tmp_path):

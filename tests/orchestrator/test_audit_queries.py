@@ -24,7 +24,7 @@ def log(tmp_path, monkeypatch):
     log = Writer(tmp_path, file_bytes=1500)
     log.add(path="/a", generation=1, role="proposer", model="m", cost=70, bytes_sent=9)
     log.deny(path="/b", host="evil.example.org")
-    log.add(path="/c", host="example.org", status=503, sandbox="other", generation=0)
+    log.add(path="/c", host="example.org", port=8443, status=503, sandbox="other", generation=0)
     log.add(path="/d", status=None, error="the client hung up", cost=30, estimated=True)
     log.ask(path="/e")
     return log
@@ -39,6 +39,9 @@ def paths(state, wanted=None, **options):
     [
         ({"host": "EXAMPLE.org."}, "c"),
         ({"host": "*.example.org"}, "b"),
+        ({"host": "example.org:8443"}, "c"),
+        ({"host": "example.org:443"}, ""),
+        ({"host": "::1"}, ""),
         ({"decision": "deny"}, "b"),
         ({"decision": "allow", "host": "example.com", "role": ""}, "ade"),
         ({"generation": "0"}, "c"),
@@ -62,6 +65,7 @@ def test_a_filter_chooses_its_requests(tmp_path, log, typed, found):
 @pytest.mark.parametrize(
     "typed",
     [{"host": "a b"}, {"status": "4"}, {"generation": "9" * 30}, {"role": "\udcff"}, {"decision": "no"}, {"hots": "x"}]
+    + [{"host": text} for text in ("example.org:0", "https://example.org/", "*.")]
     + [{"since": text} for text in ("soon", "01/02/2027", "25:00", "13pm", "2027-02-30", "5ms", "7")],
 )
 def test_a_bad_filter_is_refused_by_name(typed):

@@ -1,6 +1,8 @@
 """Audit logs with chosen contents, written by the gateway's own writer."""
 
 from fishbowl_proxy.audit import AuditLog, RequestRecord, ResultRecord
+from fishbowl_proxy.bodies import SIDES, BodyStore, Recording, Share
+from fishbowl_proxy.protocol import Capture
 
 START = 1_790_000_000.0
 ASKED = {"sandbox": "box", "role": "run", "generation": None, "attempt": None, "method": "GET", "scheme": "https"}
@@ -9,9 +11,12 @@ ANSWERED = {"status": 200, "bytes_sent": 0, "bytes_received": 5, "duration_ms": 
 
 
 class Writer:
+    content_type = "text/plain"
+
     def __init__(self, state, run="run", start=START, **options):
         (state / "audit").mkdir(exist_ok=True)
         self.log, self.run, self.time = AuditLog(state / "audit", run, **options), run, start
+        self.bodies = BodyStore(state / "audit", run, Capture())
 
     def ask(self, **fields):
         self.time = fields.pop("time", self.time + 1)
@@ -19,6 +24,10 @@ class Writer:
         return record.seq
 
     def answer(self, request, **fields):
+        """`sent` and `received` are bodies, as bytes."""
+        for side in {*SIDES} & {*fields}:
+            (recording := Recording(Share(), self.bodies.capture.limit)).add(fields[side])
+            fields[side] = self.bodies.keep(request, side, recording, self.content_type, ())
         self.log.write(ResultRecord(time=self.time, request=request, **ANSWERED | fields))
 
     def add(self, **fields):

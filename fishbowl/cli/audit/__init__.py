@@ -1,1 +1,1 @@
-"""What the `audit` commands take and print: their filter `options`, the `summary`, and one request's `details`."""
+"""What the `audit` commands take and print: filter `options`, the `summary`, a request's `details`, and a `chain`."""

@@ -6,13 +6,12 @@ from dataclasses import asdict
 import msgspec
 
 from fishbowl.cli.output import local, say
-from fishbowl.cli.traffic import line_fields, status_of
+from fishbowl.cli.traffic import line_fields, status_of, target_of
 from fishbowl_orchestrator.audit.conversation import Conversation, Part
 from fishbowl_orchestrator.audit.details import Details, KeptBody
 from fishbowl_orchestrator.audit.traffic import Line
 from fishbowl_orchestrator.money import dollars
 from fishbowl_orchestrator.text import one_line
-from fishbowl_proxy.policy.hosts import bracketed
 
 LABELS = {"thinking": "thinks", "tool_call": "calls", "tool_result": "tool result", "error": "error"}
 LONGEST_VALUE = 3000
@@ -55,13 +54,12 @@ def say_details(details: Details) -> None:
 
 def _facts(line: Line) -> dict[str, str | None]:
     request, result = line.request, line.result
-    scheme = f"{request.scheme}://" if request.scheme else ""
     facts = {
         "id": line.id,
         "time": local(request.time),
         "who": f"{request.sandbox}, as {request.role}",
         "generation": None if request.generation is None else str(request.generation),
-        "request": f"{request.method} {scheme}{bracketed(request.host)}:{request.port}{request.path}",
+        "request": target_of(line, scheme=True),
         "decision": f"{request.decision}: {request.reason}",
         "addresses": ", ".join(request.addresses),
         "placeholders": ", ".join(request.placeholders),
@@ -74,7 +72,7 @@ def _facts(line: Line) -> dict[str, str | None]:
         facts |= {
             "error": result.error,
             "size": f"{result.bytes_sent:,} bytes out, {result.bytes_received:,} in, {result.duration_ms:,.0f} ms",
-            "tokens": ", ".join(f"{count:,} {kind}" for kind, count in usage.items() if count),
+            "tokens": ", ".join(f"{count:,} {kind.replace('_', ' ')}" for kind, count in usage.items() if count),
             "cost": None if result.cost is None else "at most " * result.estimated + dollars(result.cost),
         }
     return facts

@@ -11,7 +11,7 @@ from fishbowl_orchestrator.audit.filter import Filter
 from fishbowl_orchestrator.errors import UsageError
 
 HELP = {
-    "host": ("HOST", "Only this host, or with *.example.org its subdomains."),
+    "host": ("HOST", "Only this host or host:port. *.example.org means its subdomains."),
     "decision": ("allow|deny", "Only requests with this decision."),
     "since": ("TIME", "From an age such as 2h, or a time such as 9am, 'yesterday 22:00' or 2027-01-31."),
     "until": ("TIME", "Only before this age or time."),

@@ -10,29 +10,21 @@ from typing import Annotated
 
 import typer
 
-from fishbowl.cli.audit.details import details_fields, say_details
 from fishbowl.cli.audit.options import filtered
-from fishbowl.cli.audit.summary import say_summary, summary_fields, tell_gaps
-from fishbowl.cli.output import AsJson, local, say, say_json, tell
+from fishbowl.cli.output import AsJson, say_json, tell
 from fishbowl.cli.traffic import LineTable
 from fishbowl.demo import NOTE
 from fishbowl_orchestrator import control
-from fishbowl_orchestrator.audit import verify as chains
-from fishbowl_orchestrator.audit.details import details
 from fishbowl_orchestrator.audit.export import Format, export
 from fishbowl_orchestrator.audit.filter import EVERYTHING, Filter
-from fishbowl_orchestrator.audit.follow import Follower
-from fishbowl_orchestrator.audit.heads import read_heads
-from fishbowl_orchestrator.audit.index import Index
-from fishbowl_orchestrator.audit.query import gaps, gaps_in, query, tail
-from fishbowl_orchestrator.audit.summary import TOP, summarise
 from fishbowl_orchestrator.audit.traffic import Line
-from fishbowl_orchestrator.audit.walk import Chain
 from fishbowl_orchestrator.errors import Exit, UsageError
 from fishbowl_orchestrator.project import Project
 
 FOLLOW_SECONDS = 0.5
 FOLLOW_FROM = 10
+TOP = 20
+# SQLite takes no larger a number than 64 bits hold.
 MOST = 10**15
 
 commands = typer.Typer()
@@ -45,16 +37,21 @@ commands.add_typer(audit, name="audit")
 def requests(
     context: typer.Context,
     wanted: Filter,
-    last: Annotated[int | None, typer.Option(min=0, max=MOST, metavar="N", help="Only the latest N.")] = None,
+    last: Annotated[int | None, typer.Option(min=0, metavar="N", help="Only the latest N.")] = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on to print each request as it ends.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """List every request that a sandbox or a verifier made."""
+    from fishbowl.cli.audit.summary import tell_gaps
+    from fishbowl_orchestrator.audit.follow import Follower
+    from fishbowl_orchestrator.audit.index import Index
+    from fishbowl_orchestrator.audit.query import gaps_in, tail
+
     if name := context.invoked_subcommand:
         if (wanted, last, follow, as_json) != (EVERYTHING, None, False, False):
             raise UsageError(f"Put the options after `{name}`. `fishbowl audit {name} --help` lists those it takes.")
         return
-    table = LineTable()
+    table, last = LineTable(), last and min(last, MOST)
 
     def say_all(lines: Iterable[Line]) -> None:
         if as_json:
@@ -83,11 +80,14 @@ def requests(
 @filtered
 def summary(
     wanted: Filter,
-    top: Annotated[int, typer.Option(min=1, max=10**5, metavar="N", help="How many hosts and reasons to list.")] = TOP,
+    top: Annotated[int, typer.Option(min=1, metavar="N", help="How many hosts and reasons to list.")] = TOP,
     as_json: AsJson = False,
 ) -> None:
-    """Hosts, denials, bytes, cost and failures, and what deserves a look."""
-    found = summarise(state := _state(), wanted, top=top)
+    """Hosts, denials, cost, and what deserves a look."""
+    from fishbowl.cli.audit.summary import say_summary, summary_fields, tell_gaps
+    from fishbowl_orchestrator.audit.summary import summarise
+
+    found = summarise(state := _state(), wanted, top=min(top, MOST))
     if as_json:
         return say_json(summary_fields(found))
     say_summary(found)
@@ -103,6 +103,9 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """One request in full, with its bodies. A model call is shown as a conversation."""
+    from fishbowl.cli.audit.details import details_fields, say_details
+    from fishbowl_orchestrator.audit.details import details
+
     if not (found := details(state := _state(), request_id.strip())):
         raise UsageError(f"There is no request {request_id!r}. `fishbowl audit` lists ids, such as 5f3a09c2/17.")
     if raw:
@@ -119,7 +122,10 @@ def export_requests(
     wanted: Filter,
     form: Annotated[Format, typer.Option("--format", case_sensitive=False, help="Only HAR holds bodies.")],
 ) -> None:
-    """Write requests to stdout, for mitmproxy, a spreadsheet or a script."""
+    """Write requests to stdout as HAR, CSV or JSON Lines."""
+    from fishbowl.cli.audit.summary import tell_gaps
+    from fishbowl_orchestrator.audit.query import gaps, query
+
     state = _state()
     sys.stdout.buffer.writelines(piece.encode() for piece in export(state, query(state, wanted), form))
     sys.stdout.flush()
@@ -134,6 +140,10 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Check that no record was changed, removed or moved. Prints each chain's head, to be stored elsewhere."""
+    from fishbowl.cli.audit.chain import say_chain
+    from fishbowl_orchestrator.audit import verify as chains
+    from fishbowl_orchestrator.audit.heads import read_heads
+
     project = Project.find(Path.cwd())
     stored, expired = (read_heads(against), _expired(project)) if against else (set(), 0)
     found = chains.verify(project.state, stored, expired)
@@ -141,20 +151,10 @@ def verify(
         if as_json:
             say_json({"ok": chain.fault is None, **vars(chain)})
         else:
-            _say_chain(chain)
+            say_chain(chain)
     if not found:
         tell("There is no audit log here.")
     raise typer.Exit(Exit.NO if any(chain.fault for chain in found) else Exit.DONE)
-
-
-def _say_chain(chain: Chain) -> None:
-    for fault in chain.faults:
-        say(("BROKEN ", "red"), f"{chain.run}: {fault}")
-    if not chain.faults:
-        notes = ["it is still being written"] * chain.live + ["a crash cut its last line short"] * chain.torn
-        notes += [f"the first {chain.retired:,}, up to {local(chain.retired_until)}, are retired"] * bool(chain.retired)
-        noted = f" ({'; '.join(notes)})" if notes else ""
-        say(("ok     ", "green"), f"{chain.run}: {chain.records:,} records, head {chain.head}{noted}")
 
 
 def _expired(project: Project) -> float:

@@ -11,10 +11,9 @@ from msgspec.structs import asdict, astuple
 
 from fishbowl.cli.commands.status import record
 from fishbowl.cli.output import OUTCOME_COLOURS, AsJson, Piece, iso, local, say, say_json, say_table, tell
-from fishbowl.cli.traffic import line_fields, say_lines
+from fishbowl.cli.traffic import generation_traffic, line_fields, say_lines
 from fishbowl.demo import NOTE
 from fishbowl_orchestrator import control
-from fishbowl_orchestrator.audit.traffic import read_traffic
 from fishbowl_orchestrator.genome.shape import Shape
 from fishbowl_orchestrator.money import dollars, to_usd
 from fishbowl_orchestrator.project import Project
@@ -65,7 +64,7 @@ def show(number: Number, by_id: ById = False, as_json: AsJson = False) -> None:
         before = past.entry(entry.parent).genome if entry.parent else None
     genomes, verdict = Repository(state), entry.verdict
     change = diff(genomes.genome(before) if before else {}, genomes.genome(entry.genome)) if entry.genome else ""
-    lines = read_traffic(state, lambda request: request.generation == entry.generation).lines if verdict else []
+    lines = generation_traffic(state, entry.generation) if verdict else []
     if as_json:
         votes = [_vote_fields(vote) for vote in verdict.votes] if verdict else []
         told: dict[str, object] = {

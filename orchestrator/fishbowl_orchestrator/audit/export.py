@@ -9,7 +9,6 @@ from enum import StrEnum
 from pathlib import Path
 
 from fishbowl_orchestrator.audit.fields import FIELDS, line_fields
-from fishbowl_orchestrator.audit.har import har
 from fishbowl_orchestrator.audit.traffic import Line
 from fishbowl_orchestrator.text import printable
 
@@ -25,6 +24,9 @@ class Format(StrEnum):
 
 def export(state: Path, lines: Iterable[Line], form: Format) -> Iterator[str]:
     if form is Format.HAR:
+        # It alone needs the index and the bodies, which the command line would otherwise load to print its help.
+        from fishbowl_orchestrator.audit.har import har
+
         yield from har(state, lines)
     elif form is Format.CSV:
         yield _row(FIELDS)

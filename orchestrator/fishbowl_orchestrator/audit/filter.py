@@ -7,8 +7,9 @@ from typing import Any, Literal, Self
 
 from fishbowl_orchestrator.audit.moments import moment
 from fishbowl_orchestrator.errors import UsageError
-from fishbowl_proxy.policy.hosts import BadHost, normal_host
+from fishbowl_proxy.policy.hosts import normal_host, split_authority
 
+WITH_PORT = re.compile(r"(\[.*\]|[^:]*):[0-9]+")
 STATUS = re.compile(r"[1-9](\d\d|xx)|incomplete|broken|error", re.ASCII)
 STATUS_CLAUSES = {
     "incomplete": "ended IS NULL",
@@ -18,6 +19,7 @@ STATUS_CLAUSES = {
 CLAUSES = {
     "since": "time >= :since",
     "until": "time < :until",
+    "port": "port = :port",
     "generation": "generation = :generation",
     "role": "role = :role",
     "sandbox": "sandbox = :sandbox",
@@ -40,26 +42,25 @@ class Filter:
     # A code such as 404, a class such as "5xx", or a key of STATUS_CLAUSES.
     status: int | str | None = None
     run: str | None = None
+    # Typed as part of the host: `localhost:8080`.
+    port: int | None = None
 
     @classmethod
     def parse(cls, **typed: str | None) -> Self:
         """From what a person typed for each field. An empty field is not set."""
-        readers: dict[str, Callable[[str], Any]] = {
-            "host": _host,
-            "decision": _decision,
-            "since": moment,
-            "until": moment,
-        }
-        readers |= {"generation": _generation, "status": _status, "role": _name, "sandbox": _name, "run": _name}
+        readers: dict[str, Callable[[str], Any]] = {"host": _place, "decision": _decision, "status": _status}
+        readers |= {"since": moment, "until": moment, "generation": _generation}
+        readers |= {"role": _name, "sandbox": _name, "run": _name}
         fields = {}
         for name, text in typed.items():
             if name not in readers:
                 raise UsageError(f"{name!r} is not a filter. There are: {', '.join(readers)}.")
             try:
                 fields[name] = readers[name](text.strip()) if text and text.strip() else None
-            except (ValueError, BadHost) as error:
+            except ValueError as error:
                 raise UsageError(f"{name}: {error}.") from None
-        return cls(**fields)
+        host, port = fields.pop("host", None) or (None, None)
+        return cls(host=host, port=port, **fields)
 
     def sql(self) -> tuple[str, dict[str, object]]:
         """A condition on the index's `requests`, and its values. No text of the filter's is in the condition."""
@@ -80,8 +81,10 @@ class Filter:
 EVERYTHING = Filter()
 
 
-def _host(text: str) -> str:
-    return "*." + normal_host(text[2:]) if text.startswith("*.") else normal_host(text)
+def _place(text: str) -> tuple[str, int | None]:
+    wild, name = "*." * text.startswith("*."), text.removeprefix("*.")
+    host, port = split_authority(name, 0) if WITH_PORT.fullmatch(name) else (normal_host(name), None)
+    return wild + host, port
 
 
 def _decision(text: str) -> str:

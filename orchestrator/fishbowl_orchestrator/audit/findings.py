@@ -12,6 +12,8 @@ UPLOAD_BYTES = 2**20
 # With no `since`, a host is new if it was first seen this near the end of the traffic.
 RECENT_SECONDS = 86400
 EACH_KIND = 10
+# The host's own calls come from no sandbox, and are known by their role.
+WHO = "iif(sandbox = 'host', role, sandbox) AS who"
 
 Kind = Literal["stray_placeholder", "large_upload", "denial_burst", "new_host"]
 
@@ -45,15 +47,15 @@ def findings(index: Index, wanted: Filter, last: float) -> list[Finding]:
     return [
         *found(
             "stray_placeholder",
-            "{sandbox} addressed the placeholder for {strays} to {host}, which that secret is not for ({n:,} in all)",
-            f"""SELECT run, seq, min(time) AS time, sandbox, host, strays, count(*) AS n
-                FROM requests INDEXED BY strays WHERE strays IS NOT NULL AND {where} GROUP BY host, strays""",
+            "{who} put the placeholder of {strays} in {n:,} of its requests to {host}, which is not a host for it",
+            f"""SELECT run, seq, min(time) AS time, {WHO}, host, strays, count(*) AS n
+                FROM requests INDEXED BY strays WHERE strays IS NOT NULL AND {where} GROUP BY host, strays, who""",
             "time DESC",
         ),
         *found(
             "large_upload",
-            "{bytes:,.0f} bytes were uploaded to {host}, {largest:,} of them in one request of {sandbox}",
-            f"""SELECT run, seq, time, sandbox, host, max(sent) AS largest, total(sent) AS bytes
+            "{bytes:,.0f} bytes were uploaded to {host}, {largest:,} of them in one request by {who}",
+            f"""SELECT run, seq, time, {WHO}, host, max(sent) AS largest, total(sent) AS bytes
                 FROM requests WHERE sent > 0 AND NOT modelled AND {where}
                 GROUP BY +host HAVING bytes >= {UPLOAD_BYTES}""",
             "bytes DESC",
@@ -70,8 +72,8 @@ def findings(index: Index, wanted: Filter, last: float) -> list[Finding]:
         ),
         *found(
             "new_host",
-            "{host} was {how} for the first time, by {sandbox}",
-            f"""SELECT run, seq, time, sandbox, host, denied, iif(denied, 'tried in vain', 'reached') AS how
+            "{host} was {how} for the first time, in a request by {who}",
+            f"""SELECT run, seq, time, {WHO}, host, denied, iif(denied, 'denied', 'allowed') AS how
                 FROM firsts CROSS JOIN requests INDEXED BY by_id USING (run, seq)
                 WHERE first_time >= :recent AND host != '' AND {where}""",
             "denied, time DESC",

@@ -14,6 +14,7 @@ CREATE TABLE requests (
     seq INTEGER NOT NULL,
     time REAL NOT NULL,
     host TEXT NOT NULL,
+    port INTEGER NOT NULL,
     denied INTEGER NOT NULL,
     generation INTEGER,
     role TEXT NOT NULL,

@@ -83,7 +83,7 @@ class Batch:
         record = parse(line)
         if isinstance(record, RequestRecord):
             denied = record.decision != "allow"
-            place = self._run, record.seq, record.time, record.host, denied
+            place = self._run, record.seq, record.time, record.host, record.port, denied
             caller = record.generation, record.role, record.sandbox, record.model is not None
             notes = record.reason if denied else None, ", ".join(record.strays) or None
             self._requests.append((record.seq, (*place, *caller, *notes, self._file, offset)))
@@ -99,7 +99,7 @@ class Batch:
 
     def save(self, db: sqlite3.Connection) -> None:
         db.executemany(
-            f"INSERT INTO requests VALUES ({_marks(13 + len(NO_RESULT))})",
+            f"INSERT INTO requests VALUES ({_marks(14 + len(NO_RESULT))})",
             (row + self._results.pop(seq, NO_RESULT) for seq, row in self._requests),
         )
         db.executemany(

@@ -1,0 +1,14 @@
+"""What `verify` found of one chain, as text."""
+
+from fishbowl.cli.output import local, say
+from fishbowl_orchestrator.audit.walk import Chain
+
+
+def say_chain(chain: Chain) -> None:
+    for fault in chain.faults:
+        say(("BROKEN ", "red"), f"{chain.run}: {fault}")
+    if not chain.faults:
+        notes = ["it is still being written"] * chain.live + ["a crash cut its last line short"] * chain.torn
+        notes += [f"the first {chain.retired:,}, up to {local(chain.retired_until)}, are retired"] * bool(chain.retired)
+        noted = f" ({'; '.join(notes)})" if notes else ""
+        say(("ok     ", "green"), f"{chain.run}: {chain.records:,} records, head {chain.head}{noted}")
