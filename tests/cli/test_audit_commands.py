@@ -1,0 +1,164 @@
+"""The `audit` commands, on logs with chosen contents."""
+
+import csv
+import io
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from fishbowl.cli.app import app
+from fishbowl_orchestrator.errors import UsageError
+from fishbowl_orchestrator.runs import begin_run
+from support.cli import eventually, finish
+from support.logs import Writer
+
+NASTY = "\x1b[2J\x9b\x07\r\u202e\nforged"
+CONTRACT = {"time", "sandbox", "role", "generation", "method", "host", "port", "path", "decision", "rule", "reason"}
+CONTRACT |= {"status", "bytes_sent", "bytes_received", "duration_ms", "model", "cost_usd"}
+
+
+@pytest.fixture
+def state(folder, monkeypatch):
+    monkeypatch.chdir(folder.path)
+    (folder / "fishbowl.toml").touch()
+    (folder / ".fishbowl").mkdir()
+    return folder / ".fishbowl"
+
+
+def audit(*arguments, code=0):
+    done = CliRunner().invoke(app, ["audit", *arguments], catch_exceptions=False)
+    assert done.exit_code == code, done.output
+    return done
+
+
+def listed(*arguments):
+    return [json.loads(line) for line in audit(*arguments).stdout.splitlines()]
+
+
+def test_a_line_has_the_promised_fields_and_the_options_choose_lines(state):
+    log = Writer(state)
+    log.add(path="/a%2Fb", generation=3, model="m", cost=2 * 10**9), log.deny(port=8080), log.ask(path="/open")
+    lines = listed("--json")
+    assert lines[0].keys() >= CONTRACT
+    assert (lines[0]["path"], lines[0]["cost_usd"], lines[2]["incomplete"]) == ("/a%2Fb", 2, True)
+    assert listed("--denied", "--json") == listed("--host", "example.com:8080", "--json") == lines[1:2]
+    assert listed("--last", "2", "--json") == lines[1:]
+    assert listed("--last", "9" * 30, "--json") == listed("export", "--format", "jsonl") == lines
+    assert listed("summary", "--generation", "3", "--json")[0]["cost_usd"] == 2
+    rows = audit().stdout.splitlines()
+    assert "example.com:443/a%2Fb" in rows[1] and "no rule allows it" in rows[2] and "incomplete" in rows[3]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["--denied", "--decision", "allow"], "contradict"),
+        (["--denied", "summary"], "after `summary`"),
+        (["show", "run/7"], "no request 'run/7'"),
+        (["verify", "--against", "fishbowl.toml"], "holds no heads"),
+    ],
+)
+def test_a_mistake_is_named(state, arguments, said):
+    with pytest.raises(UsageError, match=said):
+        audit(*arguments)
+
+
+@pytest.mark.parametrize(
+    "arguments", [[], ["summary"], ["show", "run/1"], ["show", "run/1", "--raw"], ["export", "--format", "csv"]]
+)
+def test_nothing_that_an_agent_wrote_is_obeyed_or_starts_a_line(state, arguments):
+    log = Writer(state)
+    log.content_type = NASTY
+    call = {"type": "tool_use", "name": NASTY, "input": NASTY}
+    sent = {"system": NASTY, "tools": [call], "messages": [{"role": NASTY, "content": [call]}]}
+    received = {"content": NASTY, "stop_reason": NASTY}
+    fields = dict.fromkeys(("method", "host", "path", "reason", "model", "error"), NASTY)
+    log.add(**fields, sent=json.dumps(sent).encode(), received=json.dumps(received).encode())
+    log.deny(**fields, strays=("TOKEN",))
+    lines = audit(*arguments).stdout.split("\n")
+    assert any("\\x1b[2J" in line for line in lines)
+    assert all(line.isprintable() and not line.startswith("forged") for line in lines)
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_no_cell_of_the_csv_is_a_formula(state, delimiter):
+    log = Writer(state)
+    for text in (
+        "=1+1",
+        "+1",
+        "-1",
+        "@SUM(1)",
+        " =1",
+        "\t=1",
+        "\r=1",
+        "a\n=1",
+        "/a;=1",
+        '/a";"=1',
+        '/a",=1',
+        "\uff1d1",
+    ):
+        log.add(method=text, path=text, error=text)
+    log.add(path='/plain?a=1,"b"')
+    text = audit("export", "--format", "csv").stdout
+    rows = list(csv.reader(io.StringIO(text), delimiter=delimiter))
+    assert len(rows) == 14
+    assert not [cell for row in rows for cell in row if cell.lstrip().startswith(tuple("=+-@\uff1d"))]
+    assert [*csv.DictReader(io.StringIO(text))][-1]["path"] == '/plain?a=1,"b"'
+
+
+@pytest.mark.parametrize("arguments", [["--json"], ["export", "--format", "jsonl"], ["summary", "--json"]])
+def test_a_corrupt_line_is_reported_on_stderr_or_in_the_summary(state, arguments):
+    log = Writer(state)
+    log.add(), log.add()
+    path = state / "audit/run-0001.jsonl"
+    path.write_bytes(b"junk" + path.read_bytes())
+    done = audit(*arguments)
+    (found,) = map(json.loads, done.stdout.splitlines())
+    assert found.get("id") == "run/3" or found["requests"] == 1
+    assert "run-0001.jsonl, line 1" in (done.stdout if "summary" in arguments else done.stderr)
+
+
+def test_verify_tells_a_crash_from_tampering_and_checks_stored_heads(state, folder):
+    folder("trust")
+    Writer(state).add()
+    (folder / "heads").write_text(stored := audit("verify", "--json").stdout)
+    assert json.loads(stored)["head"] in audit("verify", "--against", "heads").stdout
+    path = state / "audit/run-0001.jsonl"
+    text = path.read_bytes()
+    path.write_bytes(text + b'{"event":"req')
+    assert "a crash cut its last line short" in audit("verify").stdout
+    path.write_bytes(text[:-9])
+    said = audit("verify", code=1).stdout
+    assert "BROKEN" in said and "crash" not in said
+    path.unlink(), (state / "audit/run.head").unlink()
+    assert "all its files are missing" in audit("verify", "--against", "heads", code=1).stdout
+
+
+def test_follow_prints_each_request_once_as_it_ends_or_as_its_run_does(state, folder):
+    def paths():
+        return [json.loads(line)["path"] for line in follow.said().split("\n")[:-1]]
+
+    with begin_run(state, "test") as run:
+        log = Writer(state, run.id, file_bytes=900)
+        log.add(path="/before")
+        slow, _ = log.ask(path="/slow"), log.ask(path="/never")
+        follow = folder.start("audit", "--follow", "--json", "--host", "example.com")
+        eventually(paths)
+        log.add(path="/quick"), log.add(host="other.example"), log.answer(slow)
+        eventually(lambda: len(paths()) >= 3)
+        assert paths() == ["/before", "/quick", "/slow"]
+    eventually(lambda: len(paths()) >= 4)
+    Writer(state, "later").add(path="/later")
+    eventually(lambda: len(paths()) >= 5)
+    assert paths()[3:] == ["/never", "/later"]
+    follow.send_signal(signal.SIGINT)
+    finish(follow, 130)
+
+
+def test_help_does_not_load_the_index():
+    script = "import sys, fishbowl.cli.app; print('fishbowl_orchestrator.audit.index' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

@@ -1,0 +1,134 @@
+"""What a real gateway records, and what a real mitmproxy makes of it."""
+
+import asyncio
+import gzip
+import json
+import threading
+
+import pytest
+
+from fishbowl_orchestrator.audit.details import details
+from fishbowl_orchestrator.audit.export import Format, export
+from fishbowl_orchestrator.audit.query import query
+from fishbowl_orchestrator.audit.verify import verify
+from fishbowl_orchestrator.gateway.link import GatewayLost
+from fishbowl_proxy.protocol import Access, Capture, Secret
+from support.cli import eventually
+from support.gateway import open_bench
+from support.logs import Writer
+from support.provider import KEY
+from support.servers import serve
+
+pytestmark = pytest.mark.anyio
+
+REAL = "made-up-real-value"
+LOAD_HAR = """
+import json, sys, io
+from mitmproxy.io import FlowReader
+for flow in FlowReader(io.BufferedReader(io.BytesIO(sys.stdin.buffer.read()))).stream():
+    bodies = flow.request.content.hex(), flow.response.content.hex()
+    print(json.dumps([flow.request.method, flow.request.url, flow.response.status_code, *bodies]))
+"""
+# Eight clients, each of which goes on until the gateway is gone.
+FLOOD = """
+import itertools, threading
+def work(name):
+    try:
+        for number in itertools.count(): fetch(f"{url}/{name}/{number}")
+    except (OSError, http.client.HTTPException): pass
+for name in ["held", *range(7)]: threading.Thread(target=work, args=(name,)).start()
+out(None)
+"""
+
+
+async def load_in_mitmproxy(bench, state):
+    har = "".join(export(state, query(state), Format.HAR)).encode()
+    done = await bench.gateway.container.run(["python3", "-c", LOAD_HAR], stdin=har, timeout=200)
+    assert done.exit_code == 0, done.stderr.decode()
+    flows = map(json.loads, done.stdout.splitlines())
+    return [(*flow[:3], bytes.fromhex(flow[3]), bytes.fromhex(flow[4])) for flow in flows]
+
+
+async def test_every_request_that_arrived_is_on_record_across_a_kill_of_the_gateway(tmp_path, provider):
+    over = threading.Event()
+
+    def respond(handler):
+        return over.wait() if "held" in handler.path else handler.reply()
+
+    def busy():
+        return len(server.seen) > 100 and any("held" in seen.target for seen in server.seen)
+
+    with serve(respond) as server, pytest.raises(GatewayLost):
+        async with open_bench(tmp_path, provider.url) as bench, bench.sandbox(Access((server.place,))) as client:
+            flood = asyncio.create_task(client(f"url = {server.url!r}\n{FLOOD}"))
+            try:
+                await asyncio.to_thread(eventually, busy)
+                await bench.gateway.container.signal(9)
+                await asyncio.sleep(100)
+            finally:
+                await flood
+                over.set()
+    lines, arrived = {line.request.path: line for line in query(tmp_path)}, {seen.target for seen in server.seen}
+    assert arrived <= lines.keys()
+    assert all(lines[path].result is None for path in lines.keys() - arrived | {"/held/0"})
+    assert [chain.faults for chain in verify(tmp_path)] == [[]]
+
+
+async def test_by_default_only_model_calls_keep_their_bodies(bench, client):
+    with serve() as server:
+        await client.allow(server.place)
+        await client.fetch(server.url, "POST", "private")
+        plain = details(bench.run.state, client.last.id)
+    assert (plain.line.result.bytes_sent, plain.sent, plain.received) == (7, None, None)
+    stream = await client("out(call(stream=True).read().decode())")
+    call = details(bench.run.state, client.last.id)
+    assert call.received.text == stream
+    assert call.conversation.turns[0].parts[0].text == "hi"
+    assert call.conversation.reply and call.conversation.stop_reason == "end_turn"
+
+
+async def test_kept_bodies_hold_no_secret_and_load_in_mitmproxy(tmp_path, provider):
+    def echo(handler):
+        handler.reply(handler.seen.body + (handler.headers["x-token"] or "").encode())
+
+    with serve(echo, tls="localhost") as server:
+        access = Access((server.place,), secrets=(Secret("T", "stand-in", REAL, (server.place,)),))
+        async with (
+            open_bench(tmp_path, provider.url, capture=Capture("all", limit=1000)) as bench,
+            bench.sandbox(access) as client,
+        ):
+            await client.fetch(f"{server.url}/a%2Fb?token=hunter2", "POST", f"{REAL} ", x_token="stand-in")
+            await client(f"out(len(send('{server.url}/binary', 'PUT', bytes(range(256))).read()))")
+            assert len((await client.fetch(f"{server.url}/long", "POST", "x" * 5000))[1]) == 5000
+            await client.fetch(f"http://localhost:{server.port}/../denied?password=hunter2")
+            provider.keys.clear()
+            await client("out(call().read().decode())")
+            flows = await load_in_mitmproxy(bench, tmp_path)
+    assert (server.seen[0].target, server.seen[0].headers["x-token"]) == ("/a%2Fb?token=hunter2", REAL)
+    assert flows[:3] == [
+        ("POST", f"{server.url}/a%2Fb?token=[removed:7]", 200, b"[removed:18] ", b"stand-in stand-in"),
+        ("PUT", f"{server.url}/binary", 200, bytes(range(256)), bytes(range(256))),
+        ("POST", f"{server.url}/long", 200, b"x" * 1000, b"x" * 1000),
+    ]
+    assert [flow[2] for flow in flows[3:]] == [line.result.status for line in bench.lines()[3:]]
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    stored = b"".join((gzip.decompress if path.suffix == ".gz" else bytes)(path.read_bytes()) for path in files)
+    assert not [secret for secret in (REAL, KEY, "hunter2") if secret.encode() in stored]
+    assert [chain.faults for chain in verify(tmp_path)] == [[]]
+
+
+async def test_no_request_is_so_odd_that_mitmproxy_refuses_the_export(bench, tmp_path):
+    log = Writer(tmp_path)
+    log.content_type = "text/html; charset=nonsense"
+    log.add(sent="é☃".encode(), received="é☃".encode())
+    log.ask(port=8080, scheme="http")
+    log.add(host="::1")
+    log.deny(method="", scheme="", host="", port=0, path="")
+    for text in ("\x1b é☃\n", "[", "xn--a", "xn--fa-hia.de", "a..b", "-", "*", "//[x]/#", "x" * 300):
+        log.deny(method=text, host=text, path=text, port=99999)
+    flows = await load_in_mitmproxy(bench, tmp_path)
+    assert len(flows) == 13
+    assert flows[:2] == [
+        ("GET", "https://example.com/", 200, "é☃".encode(), "é☃".encode()),
+        ("GET", "http://example.com:8080/", 0, b"", b""),
+    ]
