@@ -25,6 +25,8 @@ def genome(edits):
         ({TOOL: None, TEST: None}, {TEST: "a"}, {TEST: "a"}, [f"yin {TOOL}", f"yin {TEST}"]),
         ({TOOL: "i"}, {TOOL: None, TEST: None}, {TOOL: None, TEST: None}, [f"yin {TOOL}"]),
         ({"tools/b.py": "i", "tools/_b.py": "i"}, {}, {"tools/_b.py": "i"}, ["yin tools/b.py"]),
+        ({TOOL: None, "tools/b.py": "a"}, {}, {}, [f"yin {TOOL}", "yin tools/b.py"]),
+        ({"memory.md": "yin\none\ntwo\n"}, {"memory.md": "one\ntwo\none\n"}, {"memory.md": "yin\none\ntwo\none\n"}, []),
         ({"memory.md": "two\nyin\n"}, {"memory.md": "one\nyang\n"}, {"memory.md": "yin\nyang\n"}, []),
         ({"Notes.md": "i"}, {"notes.md": "a"}, {"notes.md": "a"}, ["yin Notes.md"]),
     ],
@@ -50,7 +52,8 @@ def test_a_merge_is_deterministic_and_every_change_is_kept_or_reported(yin, yang
         for path in changed(parent, child):
             if path == "memory.md":
                 before, own, now = (set(text(files, path).split()) for files in (parent, child, merged.genome))
-                assert (own - before <= now, (before - own) & now) == (True, set())
+                assert own - before <= now
+                assert now <= {line for files in children.values() for line in text(files, path).split()}
             else:
                 assert (merged.genome.get(path) == child.get(path)) != ((strand, path) in reported)
     assert set(changed(parent, merged.genome)) <= {p for child in children.values() for p in changed(parent, child)}

@@ -47,8 +47,8 @@ class Folder:
     def project(self):
         return Project.find(self.path)
 
-    def init(self, provider=None):
-        write_project(Project.at(self.path), "assistant", demo=provider is None)
+    def init(self, provider=None, template="assistant"):
+        write_project(Project.at(self.path), template, demo=provider is None)
         if provider:
             self.configure(provider={"base_url": provider.url})
             (self / ".env").write_text(f"ANTHROPIC_API_KEY={KEY}\n")

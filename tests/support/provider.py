@@ -60,13 +60,14 @@ class Call:
 
 
 def stage_of(request):
+    opening = json.dumps(request["messages"][0])
     if "output_config" in request:
-        return "vote"
-    if not request.get("tools"):
+        return "lesson" if "keep crashing" in opening else "vote"
+    if not request.get("tools") and "# The files" not in opening:
         return "probe"
-    if "has a task for you" in json.dumps(request["messages"][0]):
+    if "has a task for you" in opening:
         return "task"
-    return "retry" if "check-error" in json.dumps(request["messages"][0]) else "propose"
+    return "retry" if "check-error" in opening else "propose"
 
 
 def use(name, /, **arguments):

@@ -13,7 +13,7 @@ from fishbowl_orchestrator.errors import UsageError
 from fishbowl_orchestrator.project import Project
 from fishbowl_orchestrator.store.database import connect
 from fishbowl_orchestrator.store.letters import Letters
-from fishbowl_orchestrator.store.use import KEPT_CHARACTERS, Use
+from fishbowl_orchestrator.store.use import LONGEST_FEEDBACK, Use
 from fishbowl_orchestrator.text import printable
 
 commands = typer.Typer()
@@ -49,8 +49,8 @@ def ask(
 @commands.command()
 def feedback(words: Annotated[list[str], typer.Argument(metavar="TEXT")]) -> None:
     """Tell the agent how it did. Proposers and verifiers read the latest five."""
-    if not 0 < len(text := printable(" ".join(words)).strip()) <= KEPT_CHARACTERS:
-        raise UsageError(f"Feedback has from 1 to {KEPT_CHARACTERS:,} characters.")
+    if not 0 < len(text := printable(" ".join(words)).strip()) <= LONGEST_FEEDBACK:
+        raise UsageError(f"Feedback has from 1 to {LONGEST_FEEDBACK:,} characters.")
     with closing(connect(Project.require(Path.cwd()).state)) as db:
         Use(db).add_feedback(text)
     tell("Noted. The next generation will read it.")

@@ -56,7 +56,9 @@ def status(as_json: AsJson = False) -> None:
     if now.generation:
         say(f"Record      {record(now)}")
     if now.stagnation:
-        say("Stagnating  ", (now.stagnation, "yellow"), '. Give it tasks, or set strands = "helix".')
+        say(
+            "Stagnating  ", (now.stagnation, "yellow"), ". Give it tasks and feedback. A solo run can also try a helix."
+        )
     if now.demo:
         say((NOTE, "magenta"))
     return None

@@ -31,6 +31,9 @@ def write_back(project: Project, before: Genome, after: Genome, task: int) -> li
                     wanted[beside[-1]] = after[path]
             if wanted == now:
                 return beside
-            project.workspace.mkdir(exist_ok=True)
-            if rewrite(project.workspace, now, admit_files(wanted.items())):
-                return beside
+            try:
+                project.workspace.mkdir(exist_ok=True)
+                if rewrite(project.workspace, now, admit_files(wanted.items())):
+                    return beside
+            except OSError as error:
+                raise BadGenome(f"{error.filename or project.workspace} cannot be written: {error.strerror}") from None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from fishbowl_orchestrator.errors import UsageError
-from fishbowl_orchestrator.events import Notice, Tried
+from fishbowl_orchestrator.events import Event, Notice, Tried
 from fishbowl_orchestrator.evolution.loop import evolve
 from fishbowl_orchestrator.evolution.stages import Stages, make_stages
 from fishbowl_orchestrator.evolution.up import open_workshop
@@ -50,6 +50,11 @@ async def compare(rig: Rig, store: Store, plan: Plan, *, wait: bool) -> None:
     if not store.unfinished():
         store.sync()
     given = store.history.given()
+
+    def warn(event: Event) -> None:
+        if not isinstance(event, Notice) or event.warning:
+            rig.report(event)
+
     async with open_workshop(rig, store.db, wait=wait) as (driver, bench):
         assert bench
         conditions = _conditions(rig) | {"the evaluator": bench.evaluator.version, "the seed genome": given.genome}
@@ -64,7 +69,7 @@ async def compare(rig: Rig, store: Store, plan: Plan, *, wait: bool) -> None:
             folder = rig.project.state / "trials" / str(trial.id)
             with open_store(Project(folder, folder), trial.id) as own:
                 own.plant(store.genome(given))
-                stages = make_stages(driver, bench, own, arm_settings(settings, trial.arm, trial.seed), rig.report)
+                stages = make_stages(driver, bench, own, arm_settings(settings, trial.arm, trial.seed), warn)
                 rig.report(Tried(await _run(trial, trials, own, stages)))
 
 

@@ -17,6 +17,7 @@ LISTED_TOOLS = 20
 # A tool is judged on this many of the latest tasks, so that a mended one lives down its failures.
 JUDGED_TASKS = 50
 KEPT_CHARACTERS = 10_000
+LONGEST_FEEDBACK = 2000
 
 
 class Tally:

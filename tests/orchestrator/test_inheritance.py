@@ -1,0 +1,152 @@
+"""Lessons, the library, duplicates, and reading a rewrite."""
+
+import pytest
+from pydantic import ValidationError
+
+from fishbowl_orchestrator.agent.driver import Unusable
+from fishbowl_orchestrator.errors import UsageError
+from fishbowl_orchestrator.evaluation.api import Axis
+from fishbowl_orchestrator.evaluation.code import fingerprint
+from fishbowl_orchestrator.evolution import library
+from fishbowl_orchestrator.evolution.compare import ARMS, Plan, _planned, arm_settings
+from fishbowl_orchestrator.evolution.rewrite import apply
+from fishbowl_orchestrator.evolution.select import select
+from fishbowl_orchestrator.evolution.signature import signature
+from fishbowl_orchestrator.genome.genome import File
+from fishbowl_orchestrator.settings.schema import Evolution
+from fishbowl_orchestrator.store import lessons
+from fishbowl_orchestrator.store.library import PATIENCE
+from fishbowl_orchestrator.store.records import Measure, Stumble, Verdict
+from fishbowl_orchestrator.store.trials import Trials
+
+GENOME = {"prompt.md": File(b"p"), "tools/bot.py": File(b"old\n")}
+
+
+def child(store, crash=None, parent=None):
+    head = store.history.head()
+    entry = store.record(store.begin(parent or head), Verdict("rejected", "r"), head.genome)
+    if crash:
+        store.lessons.note_crash(entry.generation, crash, Stumble(crash))
+    return entry
+
+
+def test_a_signature_keeps_the_mistake_and_drops_the_particulars():
+    def of(line, error):
+        return signature(f'  File "/work/data/tools/bot.py", line {line}, in act\n    code\n{error}')
+
+    attribute = "AttributeError: '{}' object has no attribute '{}'"
+    assert of(3, attribute.format("dict", "x")) == of(90, attribute.format("dict", "hp"))
+    assert of(3, attribute.format("dict", "x")) != of(3, attribute.format("NoneType", "x"))
+    assert signature("circles 1 and 7 overlap by 1e-05") == signature("circles 20 and 21 overlap by 0.3")
+
+
+def test_a_lesson_is_due_only_when_unrelated_children_share_a_crash(store):
+    first = child(store, "E")
+    child(store, "E", parent=first)
+    assert store.lessons.due() is None
+    child(store, "E")
+    assert store.lessons.due() == "E"
+    assert store.lessons.learn("E", "Check for None first.")
+    assert not store.lessons.learn("F", "check for none FIRST")
+    assert (store.lessons.due(), store.lessons.rules()) == (None, ["Check for None first."])
+
+
+def test_a_rule_that_does_not_help_is_retired(store):
+    for crash in ("stays", "goes"):
+        child(store, crash)
+    for crash in ("stays", "goes"):
+        store.lessons.learn(crash, crash)
+    for _ in range(lessons.PROBATION):
+        assert store.lessons.retire_the_useless() == []
+        child(store, "stays")
+    assert [(one.rule, one.before, one.after) for one in store.lessons.retire_the_useless()] == [("stays", 0.5, 1)]
+    assert store.lessons.rules() == ["goes"]
+
+
+def test_the_list_of_rules_is_bounded_and_a_persons_rule_keeps_its_place(store, folder):
+    folder("lessons", "add", "Mine,", "and mine alone")
+    for number in range(30):
+        store.lessons.learn(str(number), f"rule{number}")
+    assert (len(store.lessons.rules()), store.lessons.rules()[0]) == (lessons.MOST_RULES, "Mine, and mine alone")
+    folder("lessons", "remove", 1)
+    assert "Mine" not in folder("lessons").stdout
+
+
+def test_a_helper_keeps_its_versions_and_is_offered_only_while_it_is_called(store):
+    for name, source in (("used", b"1"), ("used", b"2"), ("used", b"1"), ("idle", b"1")):
+        store.library.admit(name, source, "", 1)
+    for generation in range(2, PATIENCE + 2):
+        assert "idle" in [helper.name for helper in store.library.offered()]
+        store.library.count(generation, {"used": b"2", "idle": b"1"}, {"used": 3})
+    assert [(one.name, one.version, one.calls) for one in store.library.offered()] == [("used", 2, 3 * PATIENCE)]
+    assert [one.source for one in store.library.all()] == [b"1", b"1", b"2"]
+
+
+def test_a_child_holds_the_helpers_that_it_names_and_those_that_they_name():
+    offered = {"a": b"import lib\nlib.b()", "b": b"", "c": b""}
+    held = library.trimmed(library.holding(GENOME | {"tools/bot.py": File(b"lib.a()")}, offered))
+    assert list(library.helpers(held)) == ["a", "b"]
+
+
+def test_only_a_change_to_the_code_makes_a_new_candidate():
+    def of(source):
+        return fingerprint(GENOME | {"tools/bot.py": File(source.encode())})
+
+    plain = of("def f():\n    return 1\n")
+    assert of('"""Doc."""\r\n\r\ndef f( ):  # Why\r\n\treturn 1') == plain != of("def f():\n    return 2\n")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Why\n### tools/bot.py\n```python\nnew\n```",
+        "Why\r\n\r\n**`bot.py`**:\r\n\r\n````\r\nnew\r\n````\r\n",
+        "Why\n```py\nnew\n```",
+    ],
+)
+def test_a_rewrite_is_read_however_its_file_is_headed(reply):
+    assert apply(GENOME, reply, ["tools/bot.py"]) == (GENOME | {"tools/bot.py": File(b"new\n")}, "Why")
+
+
+@pytest.mark.parametrize("reply", ["", "No code", "```\nnew", "### ../evaluator/evaluate.py\n```\nx\n```"])
+def test_a_rewrite_with_no_usable_file_is_refused(reply):
+    with pytest.raises(Unusable):
+        apply(GENOME, reply, ["tools/bot.py"])
+
+
+def test_a_negative_score_outranks_none_and_parents_depend_on_the_seed_alone(store):
+    scores = {child(store).id: Measure(str(n), -n - 1.0, cell=(n % 6,)) for n in range(8)}
+    store.archive.rebuild("v", [Axis("a", 0, 1)], {1: Measure("seed", error="-inf"), **scores})
+    assert (store.archive.elites(), store.archive.coverage) == ([2, 3, 4, 5, 6, 7], 1)
+
+    def parents(how, seed=0):
+        return [select(store, Evolution(judge="evaluator", select=how, seed=seed), n).id for n in range(60)]
+
+    assert parents("archive") == parents("archive") != parents("archive", 1)
+    assert [set(parents(how)) for how in ("archive", "best", "cold")] == [{2, 3, 4, 5, 6, 7}, {2}, {1}]
+
+
+@pytest.mark.parametrize(
+    "choices",
+    [{"select": "archive"}, {"parallel": 2}, {"library": True}, {"strands": "helix", "propose": "rewrite"}],
+)
+def test_a_senseless_combination_is_refused_with_a_reason(choices):
+    with pytest.raises(ValidationError, match="need"):
+        Evolution(**choices)
+
+
+def test_each_arm_adds_one_thing():
+    arms = [arm_settings(Evolution(judge="evaluator", select="archive"), arm, 0) for arm in ARMS]
+    assert [arm.select for arm in arms] == ["cold", *["archive"] * 4]
+    assert [arm.retry + arm.library + arm.lessons for arm in arms] == [0, 0, 1, 2, 3]
+
+
+def test_a_comparison_can_grow_but_not_change(store):
+    trials, conditions = Trials(store.db), {"demo": True, "the evaluator": "one"}
+    _planned(trials, Plan(arms=["cold"], seeds=2, calls=9), conditions, 5)
+    grown = _planned(trials, Plan(arms=["retry"]), conditions, 5).trials
+    assert {(one.arm, one.seed, one.calls) for one in grown} == {(a, s, 9) for a in ("cold", "retry") for s in (5, 6)}
+    with pytest.raises(UsageError, match="the evaluator has changed"):
+        _planned(trials, Plan(), conditions | {"the evaluator": "two"}, 5)
+    with pytest.raises(UsageError, match="has 9 calls a trial"):
+        _planned(trials, Plan(calls=8), conditions, 5)
