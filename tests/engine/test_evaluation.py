@@ -68,7 +68,7 @@ async def test_a_candidate_finds_no_evaluator_and_nothing_of_the_one_before(judg
     litter = "open('/tmp/note', 'w'); open('tools/left.py', 'w'); sys.modules['json'].left = 1; return 1"
     search = "grep -rlsD skip the-held-out-answe[r] /work /tmp /run /home /proc/*/environ /proc/*/cmdline"
     clues = [
-        f"os.popen({search!r}).read()",
+        f"__import__('subprocess').getoutput({search!r})",
         "os.path.exists('/tmp/note') or os.path.exists('tools/left.py') or hasattr(sys.modules['json'], 'left')",
         "[name for name in os.environ if 'KEY' in name and name != 'GPG_KEY' or 'PROXY' in name.upper()]",
         "'evaluator' in open('/proc/mounts').read() or '/run/fishbowl' in open('/proc/mounts').read()",
