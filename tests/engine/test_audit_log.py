@@ -74,6 +74,15 @@ async def test_every_request_that_arrived_is_on_record_across_a_kill_of_the_gate
     assert [chain.faults for chain in verify(tmp_path)] == [[]]
 
 
+async def test_traffic_stops_when_the_log_is_deleted(tmp_path, provider):
+    with serve() as server, pytest.raises(GatewayLost, match="cannot be written: its file was deleted"):
+        async with open_bench(tmp_path, provider.url) as bench, bench.sandbox(Access((server.place,))) as client:
+            await client.fetch(server.url + "/before")
+            next(tmp_path.glob("audit/*.jsonl")).unlink()
+            await client(f"try: fetch('{server.url}/after')\nexcept OSError: time.sleep(100)")
+    assert [seen.target for seen in server.seen] == ["/before"]
+
+
 async def test_by_default_only_model_calls_keep_their_bodies(bench, client):
     with serve() as server:
         await client.allow(server.place)

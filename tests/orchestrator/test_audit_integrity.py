@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import msgspec
@@ -17,6 +18,7 @@ from fishbowl_orchestrator.audit.retention import prune
 from fishbowl_orchestrator.audit.verify import verify
 from fishbowl_orchestrator.runs import begin_run
 from fishbowl_orchestrator.settings.audit import Audit
+from fishbowl_orchestrator.store.database import connect
 from support.logs import START, Writer
 
 REQUESTS = 8
@@ -119,6 +121,18 @@ def test_a_forgery_that_holds_together_is_found_only_by_a_stored_head(tmp_path, 
     }[forge]()
     assert faults(tmp_path) == []
     assert faults(tmp_path, stored)
+
+
+def test_a_run_that_paid_for_a_call_is_missed_if_its_log_is_deleted_but_not_if_it_is_retired(tmp_path):
+    write_log(tmp_path)
+    with closing(connect(tmp_path)) as db:
+        db.execute(
+            "INSERT INTO calls (run, time, sandbox, role, model, state, cost, day, demo)"
+            " VALUES ('run', 0, 'box', 'run', 'm', 'measured', 1, '2027-01-01', 0)"
+        )
+    assert (prune(tmp_path, START + 99).files, faults(tmp_path)) == (4, [])
+    shutil.rmtree(tmp_path / "audit")
+    assert faults(tmp_path) == ["all its files are missing, and the ledger has model calls of it"]
 
 
 def test_a_live_run_may_grow_past_its_stored_head_and_keeps_its_open_file(tmp_path):

@@ -6,7 +6,7 @@ from fishbowl_orchestrator.audit.walk import Chain
 
 def say_chain(chain: Chain) -> None:
     for fault in chain.faults:
-        say(("BROKEN ", "red"), f"{chain.run}: {fault}")
+        say(("BROKEN ", "red"), fault if fault.startswith(chain.run) else f"{chain.run}: {fault}")
     if not chain.faults:
         notes = ["it is still being written"] * chain.live + ["a crash cut its last line short"] * chain.torn
         notes += [f"the first {chain.retired:,}, up to {local(chain.retired_until)}, are retired"] * bool(chain.retired)

@@ -47,7 +47,7 @@ def findings(index: Index, wanted: Filter, last: float) -> list[Finding]:
     return [
         *found(
             "stray_placeholder",
-            "{who} put the placeholder of {strays} in {n:,} of its requests to {host}, which is not a host for it",
+            "{who} addressed the placeholder of {strays} to the wrong host, {host}, in {n:,} of its requests",
             f"""SELECT run, seq, min(time) AS time, {WHO}, host, strays, count(*) AS n
                 FROM requests INDEXED BY strays WHERE strays IS NOT NULL AND {where} GROUP BY host, strays, who""",
             "time DESC",

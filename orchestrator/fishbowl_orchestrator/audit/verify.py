@@ -1,6 +1,7 @@
 """Checking each chain against its own hashes, the head beside it, and a head that the user stored elsewhere."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import msgspec
@@ -9,6 +10,7 @@ from fishbowl_orchestrator.audit.heads import StoredHead
 from fishbowl_orchestrator.audit.log import chains, retention_lock
 from fishbowl_orchestrator.audit.walk import Chain, Walk
 from fishbowl_orchestrator.runs import Run
+from fishbowl_orchestrator.store.database import connect
 from fishbowl_proxy.audit import FORMAT, Head, link
 
 
@@ -17,9 +19,13 @@ def verify(state: Path, stored: Iterable[StoredHead] = (), expired: float = 0) -
     heads: dict[str, list[StoredHead]] = {}
     for head in stored:
         heads.setdefault(head.run, []).append(head)
+    # The ledger is read first, since a run begins its log before it makes a call.
+    known = dict.fromkeys(_paying_runs(state), "the ledger has model calls of it")
+    known |= dict.fromkeys(heads, "a head was stored for it")
     with retention_lock(state):
-        found = [verify_chain(state, run, files, heads.pop(run, ()), expired) for run, files in chains(state)]
-    gone = [Chain(run, faults=["all its files are missing, and a head was stored for it"]) for run in heads]
+        found = [verify_chain(state, run, files, heads.get(run, ()), expired) for run, files in chains(state)]
+    missing = known.keys() - {chain.run for chain in found}
+    gone = [Chain(run, faults=[f"all its files are missing, and {known[run]}"]) for run in missing]
     return sorted(found + gone, key=lambda chain: chain.run)
 
 
@@ -51,6 +57,14 @@ def verify_chain(
         elif chain.retired > one.retired and _retired_until(chain, one) >= expired:
             chain.blame(f"its first {chain.retired:,} records were removed, and audit.keep does not account for that")
     return chain
+
+
+def _paying_runs(state: Path) -> list[str]:
+    """A copy of a log can be checked without the database."""
+    if not (state / "state.db").exists():
+        return []
+    with closing(connect(state)) as db:
+        return [run for (run,) in db.execute("SELECT DISTINCT run FROM calls")]
 
 
 def _retired_until(chain: Chain, stored: StoredHead) -> float:
