@@ -40,6 +40,8 @@ class Project:
 
     @classmethod
     def find(cls, folder: Path) -> Self:
+        if not folder.is_dir():
+            raise UsageError(f"{folder} is not a folder.")
         if (folder / SETTINGS_NAME).exists():
             return cls.at(folder)
         return cls(None, user_state(), folder.resolve())

@@ -47,15 +47,15 @@ def compare(
     """Run arms over several seeds at equal calls, under the project's cap. Resumes where it stopped."""
     project = Project.require(Path.cwd())
     if not show:
+        from fishbowl.api.session import DEMO, rigged, until_interrupted
         from fishbowl.cli.progress import Progress
-        from fishbowl.cli.session import rigged, until_interrupted
         from fishbowl_orchestrator.evolution import compare as trials
         from fishbowl_orchestrator.store.store import open_store
         from fishbowl_orchestrator.trust import require_trust
 
         require_trust(project)
         plan = trials.Plan(name, arms.replace(",", " ").split(), seeds, calls)
-        progress, flags = Progress(quiet=True), {"provider": {"kind": "demo"}} if demo else {}
+        progress, flags = Progress(quiet=True), DEMO if demo else {}
         with open_store(project) as store, rigged(project, "compare", flags, progress) as (rig, _), progress.live():
             until_interrupted(trials.compare(rig, store, plan, wait=not no_wait))
     with closing(connect(project.state)) as db:

@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
+import fishbowl
 from fishbowl.cli.output import tell
-from fishbowl.demo import NOTE
+from fishbowl.events import Event, Paused, Stage
 from fishbowl_orchestrator.errors import UsageError
 from fishbowl_orchestrator.project import Project
 
@@ -25,9 +26,7 @@ def up(
     from fishbowl.cli import background
 
     if demo and Project.find(Path.cwd()).root is None:
-        from fishbowl.starters import write_project
-
-        write_project(Project.at(Path.cwd()), "assistant", demo=True)
+        fishbowl.init(demo=True)
         tell(f"Made a project in {Path.cwd()}.")
     project = Project.require(Path.cwd())
     if detach:
@@ -35,24 +34,15 @@ def up(
         raise typer.Exit(background.start(project, [*counted, *["--demo"] * demo, *["--no-wait"] * no_wait]))
 
     from fishbowl.cli.progress import Progress
-    from fishbowl.cli.session import rigged, until_interrupted
-    from fishbowl_orchestrator.events import Event, Paused, Stage
-    from fishbowl_orchestrator.evolution.up import up as evolve
-    from fishbowl_orchestrator.store.store import open_store
-    from fishbowl_orchestrator.trust import require_trust
 
     def show(event: Event) -> None:
         progress(event)
         if isinstance(event, Stage | Paused):
             background.announce_start()
 
-    require_trust(project)
-    progress, flags = Progress(), {"provider": {"kind": "demo"}} if demo else {}
-    with open_store(project) as store, rigged(project, "up", flags, show) as (rig, _):
-        if rig.source.demo:
-            tell((NOTE, "magenta"))
-        with progress.live():
-            until_interrupted(evolve(rig, store, generations, wait=not no_wait))
+    progress = Progress()
+    with progress.live():
+        fishbowl.evolve(project.folder, generations, demo=demo, wait=not no_wait, on_event=show)
 
 
 @commands.command()

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 from msgspec.structs import asdict, astuple
 
+import fishbowl
 from fishbowl.cli.commands.status import record
 from fishbowl.cli.output import OUTCOME_COLOURS, AsJson, Piece, iso, local, say, say_json, say_table, tell
 from fishbowl.cli.traffic import generation_traffic, line_fields, say_lines
@@ -32,10 +33,7 @@ DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 @commands.command()
 def history(as_json: AsJson = False) -> None:
     """List the seed, each generation, and every edit and rollback."""
-    state = Project.find(Path.cwd()).state
-    with closing(connect(state)) as db:
-        entries = list(History(db))
-    now = control.status(state)
+    entries, now = fishbowl.history(), control.status(Project.find(Path.cwd()).state)
     starts = [era.first for era in now.eras]
     if as_json:
         for entry in entries:

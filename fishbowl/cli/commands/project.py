@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import fishbowl
 from fishbowl.cli.output import tell
 from fishbowl_orchestrator import trust as trusted
 from fishbowl_orchestrator.project import Project
@@ -19,10 +20,8 @@ def init(
     demo: Annotated[bool, typer.Option("--demo", help="Use the built-in provider, which needs no key.")] = False,
 ) -> None:
     """Write a working project. Overwrites nothing."""
-    from fishbowl.starters import write_project
-
     project = Project.at(folder)
-    for path in write_project(project, template, demo=demo):
+    for path in fishbowl.init(folder, template=template, demo=demo):
         tell(f"Kept {path} as it was.", " Make sure that it lists .env." * (path.name == ".gitignore"))
     tell(f"The project is in {project.folder}.")
     if not trusted.is_trusted(project):

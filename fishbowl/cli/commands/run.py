@@ -1,25 +1,20 @@
 """Running any command in a sandbox."""
 
-import math
-import re
-import secrets
+import os
 import sqlite3
 from collections import Counter
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Annotated
 
 import typer
 
+import fishbowl
 from fishbowl.cli.output import complain, tell
-from fishbowl.demo import NOTE
-from fishbowl_orchestrator.audit.traffic import Traffic, read_traffic
-from fishbowl_orchestrator.errors import FishbowlError, UsageError
+from fishbowl_orchestrator.errors import FishbowlError
 from fishbowl_orchestrator.events import Event, Notice
 from fishbowl_orchestrator.money import dollars, from_usd
-from fishbowl_orchestrator.presets import check_rule
-from fishbowl_orchestrator.project import Project
 from fishbowl_orchestrator.text import one_line
-from fishbowl_proxy.policy.rules import BadRule
+from fishbowl_proxy.policy.rules import Request
 
 commands = typer.Typer()
 OWN_FAULT = 125
@@ -39,33 +34,31 @@ def run(
     name: Annotated[str | None, typer.Option(help="The sandbox's name in the audit log.")] = None,
 ) -> None:
     """Run a command in a sandbox. Exits with its code; 124 at the time limit, 6 at the budget, 125 for our fault."""
-    from fishbowl.cli.session import rigged, until_interrupted
-    from fishbowl_orchestrator.command.job import Job
-    from fishbowl_orchestrator.command.run import run_command
-
-    flags = {"sandbox": {key: value for key, value in {"image": image, "timeout": timeout}.items() if value}}
     try:
-        job = Job(command, _name(name), [check_rule(rule) for rule in allow or ()], mount or (), env or (), ask)
-        project = Project.find(Path.cwd())
-        with rigged(project, "run", flags, _show, _cap(budget)) as (rig, db):
-            code = until_interrupted(run_command(rig, db, job))
-    except (FishbowlError, BadRule, OSError, sqlite3.DatabaseError) as error:
+        finished = fishbowl.run(
+            command,
+            allow=allow or (),
+            mounts=mount or (),
+            env=_variables(env or ()),
+            image=image,
+            budget_usd=budget,
+            timeout=timeout,
+            name=name,
+            ask=ask,
+            capture=False,
+            on_event=_show,
+        )
+    except (FishbowlError, OSError, sqlite3.DatabaseError) as error:
         complain(str(error))
         raise typer.Exit(OWN_FAULT) from None
-    _summarise(read_traffic(project.state, run=rig.run.id), demo=rig.source.demo)
-    raise typer.Exit(code)
+    _summarise(finished)
+    raise typer.Exit(finished.exit_code)
 
 
-def _name(name: str | None) -> str:
-    if name is not None and (name == "host" or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}", name)):
-        raise UsageError("--name takes up to 63 letters, digits, dots, dashes and underscores, and not `host`.")
-    return name or f"run-{secrets.token_hex(3)}"
-
-
-def _cap(budget: float | None) -> int | None:
-    if budget is not None and not (math.isfinite(budget) and budget >= 0):
-        raise UsageError("--budget takes dollars, such as 2.50.")
-    return None if budget is None else from_usd(budget)
+def _variables(typed: Iterable[str]) -> dict[str, str]:
+    """A bare name takes this machine's value, if it has one."""
+    parts = (text.partition("=") for text in typed)
+    return {name: value if given else os.environ[name] for name, given, value in parts if given or name in os.environ}
 
 
 def _show(event: Event) -> None:
@@ -73,15 +66,16 @@ def _show(event: Event) -> None:
         tell(("fishbowl: ", "yellow" if event.warning else "bright_black"), event.text)
 
 
-def _summarise(traffic: Traffic, *, demo: bool) -> None:
-    results = [line.result for line in traffic.lines if line.result]
-    cost = "at most " * any(result.estimated for result in results) + dollars(sum(r.cost or 0 for r in results))
-    denials = Counter((line.asked.authority, line.request.reason) for line in traffic.lines if line.denied)
-    requests, denied = len(traffic.lines) + traffic.omitted, denials.total() + traffic.omitted
+def _summarise(finished: "fishbowl.Finished") -> None:
+    cost = "at most " * any(one.estimated for one in finished.requests) + dollars(from_usd(finished.cost_usd))
+    denials = Counter((_place(one), one.reason) for one in finished.requests if one.decision != "allow")
+    requests, denied = len(finished.requests) + finished.omitted, denials.total() + finished.omitted
     _show(Notice(f"{requests:,} request{'s' * (requests != 1)}, {denied:,} denied, {cost}"))
     for (place, reason), count in denials.most_common(LISTED_DENIALS):
         _show(Notice(one_line(f"denied {place} ({count:,}): {reason}"), warning=True))
     if denied:
         _show(Notice("`fishbowl audit --denied` lists them all, and `fishbowl policy suggest` drafts rules."))
-    if demo and any(result.cost for result in results):
-        _show(Notice(NOTE))
+
+
+def _place(one: "fishbowl.Request") -> str:
+    return Request(one.method, one.scheme or "https", one.host, one.port, one.path).authority

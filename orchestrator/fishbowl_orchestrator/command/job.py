@@ -1,8 +1,8 @@
 """From what the user typed to a sandbox's `Spec`, refusing whatever would carry a secret in."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fishbowl_orchestrator.errors import UsageError
@@ -18,7 +18,7 @@ class Job:
     name: str
     allow: Sequence[str] = ()
     mounts: Sequence[str] = ()
-    env: Sequence[str] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
     ask: bool = False
 
 
@@ -26,26 +26,17 @@ def prepare(job: Job, rig: Rig) -> tuple[Spec, Plan]:
     hazards = Hazards.of(rig.project, rig.settings.initial)
     if name := hazards.secret_in(os.fsencode(" ".join(job.argv))):
         raise UsageError(f"The command holds the value of {name}. The sandbox has a placeholder in that variable.")
-    env = dict(filter(None, (_variable(text, hazards) for text in job.env)))
+    for name, value in job.env.items():
+        if not name or "=" in name:
+            raise UsageError("A variable needs a name: write NAME or NAME=VALUE.")
+        if secret := hazards.secret_in(os.fsencode(value)):
+            raise UsageError(f"{name} would give the sandbox the value of {secret}. It has a placeholder for that.")
     mounts = [parse_mount(text) for text in job.mounts]
     empty = rig.run.file("empty")
     empty.touch()
     plan = plan_mounts(mounts, hazards, empty)
     covers = {"mounts": tuple(plan.mounts.values()), "hidden": tuple(plan.hidden_folders)}
-    return replace(rig.spec(job.name), env=env, workdir=_workdir(mounts), **covers), plan  # type: ignore[arg-type]
-
-
-def _variable(text: str, hazards: Hazards) -> tuple[str, str] | None:
-    """A bare name takes this machine's value, if it has one."""
-    name, given, value = text.partition("=")
-    if not name:
-        raise UsageError("--env needs a name: write NAME or NAME=VALUE.")
-    if not given and name not in os.environ:
-        return None
-    value = value if given else os.environ[name]
-    if secret := hazards.secret_in(os.fsencode(value)):
-        raise UsageError(f"--env {name} would give the sandbox the value of {secret}. It has a placeholder for that.")
-    return name, value
+    return replace(rig.spec(job.name), env=job.env, workdir=_workdir(mounts), **covers), plan  # type: ignore[arg-type]
 
 
 def _workdir(mounts: Sequence[Mount]) -> str:

@@ -4,14 +4,15 @@ import asyncio
 import os
 import sqlite3
 import stat
+from contextlib import closing
 from dataclasses import replace
+from typing import Protocol
 
 from fishbowl_orchestrator.access import Permit, governed_door
 from fishbowl_orchestrator.approvals import Asker
 from fishbowl_orchestrator.clock import time_limit
 from fishbowl_orchestrator.command.cashier import Cashier
 from fishbowl_orchestrator.command.job import Job, prepare
-from fishbowl_orchestrator.command.terminal import join, on_terminal
 from fishbowl_orchestrator.errors import Exit
 from fishbowl_orchestrator.events import Notice
 from fishbowl_orchestrator.gateway.gateway import open_gateway
@@ -20,6 +21,7 @@ from fishbowl_orchestrator.mounts.plan import Plan
 from fishbowl_orchestrator.rig import Rig
 from fishbowl_orchestrator.sandbox.container import KILLED, Container
 from fishbowl_orchestrator.sandbox.daemon import NOBODY
+from fishbowl_orchestrator.sandbox.interface import Process
 from fishbowl_orchestrator.tasks import supervised
 from fishbowl_proxy.policy.rules import parse_rule
 from fishbowl_proxy.protocol import Caller
@@ -29,8 +31,17 @@ TIMED_OUT = 124
 GRACE_SECONDS = 1
 
 
-async def run_command(rig: Rig, db: sqlite3.Connection, job: Job) -> int:
-    permit, cashier, terminal = Permit(rig.project, job.allow, job.ask), Cashier(rig.till), on_terminal()
+class Streams(Protocol):
+    """Where a command's input comes from, and its output goes."""
+
+    terminal: bool
+
+    async def join(self, container: Container, process: Process) -> int:
+        """Lasts until the command ends, and returns its exit code."""
+
+
+async def run_command(rig: Rig, db: sqlite3.Connection, job: Job, streams: Streams) -> int:
+    permit, cashier, terminal = Permit(rig.project, job.allow, job.ask), Cashier(rig.till), streams.terminal
     for rule in permit.access(rig.settings.initial).allow:
         if parse_rule(rule).host == "127.0.0.1":
             rig.report(
@@ -49,14 +60,14 @@ async def run_command(rig: Rig, db: sqlite3.Connection, job: Job) -> int:
             ):
                 spec = replace(spec, door=door, env={**env, **permit.environment(rig.settings.current), **spec.env})
                 async with engine.create(spec, job.argv, tty=terminal) as container, supervised(plan.watch.run()):
-                    return await _see_out(container, cashier, rig, terminal)
+                    return await _see_out(container, cashier, rig, streams)
     finally:
         plan.watch.close()
         for path in set_aside(plan.watch.absent):
             rig.report(Notice(f"The sandbox made a file that git would have obeyed. It is now {path}.", warning=True))
 
 
-async def _see_out(container: Container, cashier: Cashier, rig: Rig, terminal: bool) -> int:
+async def _see_out(container: Container, cashier: Cashier, rig: Rig, streams: Streams) -> int:
     async def stop_at_the_cap() -> None:
         # Some agents retry a refusal for ever.
         await cashier.out_of_money.wait()
@@ -66,7 +77,8 @@ async def _see_out(container: Container, cashier: Cashier, rig: Rig, terminal: b
     timeout = rig.settings.initial.sandbox.timeout
     try:
         async with time_limit(timeout), supervised(stop_at_the_cap()):
-            code = await join(container, terminal=terminal)
+            with closing(await container.attach(tty=streams.terminal)) as process:
+                code = await streams.join(container, process)
     except TimeoutError:
         rig.report(Notice(f"Stopped at the time limit of {timeout:g} s (sandbox.timeout, or --timeout).", warning=True))
         return TIMED_OUT

@@ -20,19 +20,17 @@ FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signa
 CHUNK = 2**16
 
 
-def on_terminal() -> bool:
-    """A terminal joins stdout and stderr, so the command gets one only if none of the three is redirected."""
-    return all(map(os.isatty, (0, 1, 2)))
+class OwnStreams:
+    def __init__(self) -> None:
+        # A terminal joins stdout and stderr, so the command gets one only if none of the three is redirected.
+        self.terminal = all(map(os.isatty, (0, 1, 2)))
 
-
-async def join(container: Container, *, terminal: bool) -> int:
-    """Starts the container, and returns its exit code."""
-    process = await container.attach(tty=terminal)
-    with _signals(container, terminal), _raw(terminal):
-        # A read of stdin cannot be cancelled, so its thread must not be waited for.
-        threading.Thread(target=_feed, args=(process, asyncio.get_running_loop()), daemon=True).start()
-        await together([_drain(process.stdout, 1, container), _drain(process.stderr, 2, container)])
-        return await process.wait()
+    async def join(self, container: Container, process: Process) -> int:
+        with _signals(container, self.terminal), _raw(self.terminal):
+            # A read of stdin cannot be cancelled, so its thread must not be waited for.
+            threading.Thread(target=_feed, args=(process, asyncio.get_running_loop()), daemon=True).start()
+            await together([_drain(process.stdout, 1, container), _drain(process.stderr, 2, container)])
+            return await process.wait()
 
 
 def _feed(process: Process, loop: asyncio.AbstractEventLoop) -> None:
@@ -68,6 +66,9 @@ def _signals(container: Container, terminal: bool) -> Iterator[None]:
     def resize() -> None:
         send(container.resize(*termios.tcgetwinsize(1)))
 
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
     # Under nohup, SIGHUP stays ignored.
     forwarded = [number for number in FORWARDED if signal.getsignal(number) != signal.SIG_IGN]
     for number in forwarded:

@@ -77,7 +77,7 @@ async def open_gateway(
     audit = run.state / "audit"
     audit.mkdir(mode=0o700, exist_ok=True)
     started = await engine.start_gateway(doors=doors, audit=audit)
-    link = Link(started.process)
+    link = Link(started.process, run)
     gateway = Gateway(link, started.container, started.doors)
     way_out = route.provider, route.extra_ca, route.proxy, route.no_proxy, started.host_alias
     with closing(started.process):

@@ -5,13 +5,12 @@ import itertools
 from collections import deque
 from collections.abc import AsyncGenerator, Callable
 
-import structlog
-
 from fishbowl_orchestrator.errors import EngineError
+from fishbowl_orchestrator.log import log
+from fishbowl_orchestrator.runs import Run
 from fishbowl_orchestrator.sandbox.interface import Process
 from fishbowl_proxy.protocol import Done, FromGateway, FromHost, HangUp, HostReply, decode_from_gateway, encode
 
-log = structlog.get_logger()
 # A sandbox may find a way to make the gateway complain, and must not fill the disk by it.
 LOGGED_BYTES = 2**18
 
@@ -21,8 +20,8 @@ class GatewayLost(EngineError):
 
 
 class Link:
-    def __init__(self, process: Process) -> None:
-        self._process = process
+    def __init__(self, process: Process, run: Run) -> None:
+        self._process, self._run = process, run
         self._ids = itertools.count(1)
         self._waiting: dict[int, asyncio.Future[Done | HostReply]] = {}
         self._lost: GatewayLost | None = None
@@ -69,6 +68,6 @@ class Link:
         room = LOGGED_BYTES
         while chunk := await self._process.stderr.read(4000):
             if (room := room - len(chunk)) > 0:
-                log.warning("gateway", said=chunk.decode(errors="replace"))
+                log(self._run, "gateway", said=chunk.decode(errors="replace"))
             kept.append(chunk)
         return b"".join(kept).decode(errors="replace").strip()[-2000:]

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from fishbowl_orchestrator.genome.shape import Shape
+from fishbowl_orchestrator.money import to_usd
 from fishbowl_proxy.protocol import Caller
 
 Kind = Literal["seed", "generation", "edit", "rollback"]
@@ -127,6 +128,14 @@ class Entry(Struct, frozen=True):
     demo: bool = False
     measure: Measure | None = None
     shape: Shape | None = None
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return self.verdict.outcome if self.verdict else None
+
+    @property
+    def cost_usd(self) -> float:
+        return to_usd(self.cost)
 
     @property
     def score(self) -> float | None:

@@ -1,0 +1,40 @@
+"""Making a project, and running its generations."""
+
+from pathlib import Path
+
+from fishbowl.api.session import DEMO, rigged, until_interrupted
+from fishbowl.demo import NOTE
+from fishbowl.starters import write_project
+from fishbowl_orchestrator.errors import UsageError
+from fishbowl_orchestrator.events import Notice, Report
+from fishbowl_orchestrator.project import Project
+from fishbowl_orchestrator.store.records import Entry
+from fishbowl_orchestrator.store.store import open_store
+from fishbowl_orchestrator.trust import require_trust
+
+
+def init(folder: str | Path = ".", *, template: str = "assistant", demo: bool = False) -> list[Path]:
+    """Writes a working project. Overwrites nothing, and returns the paths that it left as they were."""
+    return write_project(Project.at(Path(folder)), template, demo=demo)
+
+
+def evolve(
+    folder: str | Path = ".",
+    generations: int | None = None,
+    *,
+    demo: bool = False,
+    wait: bool = True,
+    on_event: Report | None = None,
+) -> list[Entry]:
+    """Runs this many more generations, or until interrupted, and returns them. Without `wait`, a pause is an error."""
+    from fishbowl_orchestrator.evolution.up import up
+
+    if generations is not None and generations < 0:
+        raise UsageError("The number of generations cannot be negative.")
+    project = Project.require(Path(folder))
+    require_trust(project)
+    with open_store(project) as store, rigged(project, "up", DEMO if demo else {}, on_event) as (rig, _):
+        if rig.source.demo:
+            rig.report(Notice(NOTE, warning=True))
+        until_interrupted(up(rig, store, generations, wait=wait))
+        return store.history.recent(generations or 0)

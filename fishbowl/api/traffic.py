@@ -1,0 +1,68 @@
+"""Reading the audit log."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Literal, Self
+
+import msgspec
+
+from fishbowl_orchestrator.audit.fields import line_fields
+from fishbowl_orchestrator.audit.filter import Filter
+from fishbowl_orchestrator.audit.traffic import Line
+from fishbowl_orchestrator.project import Project
+
+
+@dataclass(frozen=True)
+class Request:
+    """What `fishbowl audit --json` prints. Its text is as the agent wrote it, so escape it before showing it."""
+
+    time: datetime
+    id: str
+    sandbox: str
+    role: str
+    generation: int | None
+    method: str
+    scheme: str
+    host: str
+    port: int
+    path: str
+    decision: str
+    rule: str | None
+    reason: str
+    model: str | None
+    # No result was recorded, and so all that follows is None.
+    incomplete: bool
+    status: int | None
+    bytes_sent: int | None
+    bytes_received: int | None
+    duration_ms: float | None
+    error: str | None
+    cost_usd: float | None
+    estimated: bool | None
+
+    @classmethod
+    def _of(cls, line: Line) -> Self:
+        return msgspec.convert(line_fields(line), cls)
+
+
+def audit(
+    folder: str | Path = ".",
+    *,
+    host: str | None = None,
+    decision: Literal["allow", "deny"] | None = None,
+    since: str | datetime | None = None,
+    until: str | datetime | None = None,
+    generation: int | None = None,
+    role: str | None = None,
+    sandbox: str | None = None,
+    status: int | str | None = None,
+) -> Iterator[Request]:
+    """The requests that match every filter, oldest first. Filters are read as `fishbowl audit` reads them."""
+    from fishbowl_orchestrator.audit.query import query
+
+    who = {"generation": generation, "role": role, "sandbox": sandbox}
+    given = {"host": host, "decision": decision, "since": since, "until": until, "status": status, **who}
+    wanted = Filter.parse(**{name: str(value) for name, value in given.items() if value is not None})
+    return map(Request._of, query(Project.find(Path(folder)).state, wanted))

@@ -1,0 +1,42 @@
+"""The public interface, and the manual's examples of it."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import fishbowl
+from support import manual
+
+
+@pytest.mark.parametrize("heading", ["Run a command", "Evolve, and read the record"])
+def test_the_manuals_example_runs(heading, folder, monkeypatch):
+    monkeypatch.chdir(folder.path)
+    ((_, example),), handler = manual.blocks("api.md", heading), signal.getsignal(signal.SIGTERM)
+    exec(example, {})
+    assert "assert " in example
+    assert signal.getsignal(signal.SIGTERM) is handler
+
+
+def test_a_command_runs_from_any_thread_with_its_input_and_variables(folder):
+    options = {"folder": folder.path, "stdin": b"in", "env": {"WORD": "out"}}
+    with ThreadPoolExecutor() as threads:
+        done = threads.submit(fishbowl.run, ["sh", "-c", "cat; echo $WORD >&2; exit 3"], **options).result()
+    assert (done.exit_code, done.stdout, done.stderr, done.requests) == (3, b"in", b"out\n", [])
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda: fishbowl.run("echo hello"), "lists of strings"),
+        (lambda: fishbowl.run(["true"], allow=["http://"]), "http://"),
+        (lambda: fishbowl.evolve("."), "no fishbowl.toml"),
+        (lambda: fishbowl.history("nowhere"), "nowhere is not a folder"),
+        (lambda: fishbowl.audit(since="whenever"), "since"),
+    ],
+)
+def test_bad_input_raises_one_kind_of_error(call, words, folder, monkeypatch):
+    monkeypatch.chdir(folder.path)
+    with pytest.raises(fishbowl.FishbowlError, match=words) as raised:
+        call()
+    assert raised.value.exit_code == 2
