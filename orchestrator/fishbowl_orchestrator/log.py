@@ -15,7 +15,10 @@ def log(run: Run, event: str, **fields: object) -> None:
     path = run.state / LOG_NAME
     # On a full disk, the error to report is that of something which matters.
     with suppress(OSError), path.open("a") as file:
-        steps = [structlog.processors.TimeStamper("iso"), structlog.processors.JSONRenderer()]
+        steps: list[structlog.typing.Processor] = [
+            structlog.processors.TimeStamper("iso"),
+            structlog.processors.JSONRenderer(),
+        ]
         structlog.BoundLogger(structlog.WriteLogger(file), steps, {"run": run.id}).info(event, **fields)
         if file.tell() > LOG_BYTES:
             path.replace(path.with_suffix(".old"))

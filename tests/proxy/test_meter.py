@@ -76,7 +76,11 @@ def test_a_refusal_before_any_output_is_an_answer_and_is_billed():
 
 @pytest.mark.parametrize(
     ("details", "usage", "estimated"),
-    [({"cached_tokens": 80}, Usage(20, 80, output=5), False), (None, Usage(100, output=5), True)],
+    [
+        ({"cached_tokens": 80}, Usage(20, 80, output=5), False),
+        ({"cached_tokens": 80, "cache_write_tokens": 15}, Usage(5, 80, 15, output=5), False),
+        (None, Usage(100, output=5), True),
+    ],
 )
 @pytest.mark.parametrize("wrap", [lambda usage: usage, lambda usage: {"x_groq": usage}])
 def test_cached_tokens_in_a_chat_are_priced_once(details, usage, estimated, wrap):

@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 
 from fishbowl_agent.models import chat
 from fishbowl_proxy import protocol
-from fishbowl_proxy.protocol import Grant
+from fishbowl_proxy.protocol import Grant, Provider
 from fishbowl_proxy.providers.anthropic import vet_message
 from fishbowl_proxy.providers.dialect import Refused
 from fishbowl_proxy.providers.openai import vet_chat
+from fishbowl_proxy.providers.routes import ModelRoutes
 from support.gateway import PRICE
 
 URL_IMAGE = {"type": "image", "source": {"type": "url", "url": "https://example.com/leak"}}
@@ -98,6 +99,16 @@ def test_a_paid_chat_gets_a_limit_and_must_report_its_usage():
     call = vet_chat({}, body(max_tokens=None, stream=True))
     assert (call.body(grant(7))["max_tokens"], call.body(grant(7))["stream_options"]) == (7, {"include_usage": True})
     assert call.body(grant(7, reserved=0))["max_tokens"] is None
+
+
+@pytest.mark.parametrize("asked", ["max_tokens", "max_completion_tokens"])
+@pytest.mark.parametrize(
+    ("url", "key"), [("https://api.openai.com/v1", "max_completion_tokens"), ("http://localhost:11434", "max_tokens")]
+)
+def test_a_chats_limit_goes_under_the_key_that_its_server_obeys(asked, url, key):
+    vet = ModelRoutes.of(Provider("openai", url)).dialect.routes["POST", "/chat/completions"]
+    sent = vet({}, json.dumps({"model": "m", asked: 99}).encode()).body(grant(7))
+    assert sent == {"model": "m", key: 7}
 
 
 def test_the_prompts_bound_is_in_the_dearest_field_that_it_could_reach():

@@ -33,7 +33,9 @@ def system_prompt() -> str:
 async def work(task: Task) -> Finished | GaveUp:
     system = system_prompt()
     on_text = (lambda piece: emit(Said(piece))) if task.job == "task" else None
-    setup = Setup(task.model, system, task.max_tokens, actions.declarations(task.job), on_text=on_text)
+    setup = Setup(
+        task.model, system, task.max_tokens, actions.declarations(task.job), on_text=on_text, effort=task.effort
+    )
     chat, hands = connect(task.dialect, setup), Hands(task)
     chat.say(task.instructions)
     size, stumbles = _size(system, task.instructions), 0

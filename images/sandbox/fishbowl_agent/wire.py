@@ -19,6 +19,7 @@ class Task(Struct, frozen=True):
     max_turns: int
     max_tokens: int
     command_timeout: float = 60
+    effort: str | None = None
 
 
 class Message(Struct, frozen=True, tag=True):

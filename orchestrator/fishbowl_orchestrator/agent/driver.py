@@ -23,7 +23,7 @@ from fishbowl_orchestrator.genome.genome import Genome
 from fishbowl_orchestrator.mounts.source import with_source
 from fishbowl_orchestrator.rig import Rig
 from fishbowl_orchestrator.sandbox.engine import Engine
-from fishbowl_orchestrator.sandbox.interface import DATA, WORKSPACE, Completed, Sandbox, Sandboxes
+from fishbowl_orchestrator.sandbox.interface import DATA, KILLED, WORKSPACE, Completed, Sandbox, Sandboxes
 from fishbowl_orchestrator.sandbox.kit import kit_command
 from fishbowl_orchestrator.tasks import supervised
 from fishbowl_orchestrator.text import one_line
@@ -68,7 +68,7 @@ class Driver:
         """The agent's last words. Raises `Unusable`."""
         settings, dialect = self.rig.settings.initial, self.rig.source.provider.dialect
         limits = settings.evolution.max_turns, settings.evolution.max_tokens, settings.evolution.command_timeout
-        task = wire.Task(dialect, settings.models.proposer, job, instructions, *limits)
+        task = wire.Task(dialect, settings.models.proposer, job, instructions, *limits, settings.models.effort)
         last: wire.Event | None = None
 
         def on_line(line: bytes) -> None:
@@ -102,7 +102,7 @@ async def open_driver(
             sdk = asyncio.create_task(asyncio.to_thread(load, rig.source.provider.dialect))
             async with open_gateway(engine, rig.run, rig.route, fuel, doors=doors) as gateway:
                 await sdk
-                calls = HostCalls(gateway, fuel)
+                calls = HostCalls(gateway, fuel, rig.settings.initial.models.effort)
                 async with supervised(fuel.recovery.watch(calls.probe)), supervised(fuel.until_stopped()):
                     try:
                         yield Driver(rig, engine, gateway, fuel, calls)
@@ -142,5 +142,7 @@ def _why_not(done: Completed, last: wire.Event | None) -> str:
         return f"the sandbox was stopped at its {done.limit} limit"
     if isinstance(last, wire.GaveUp):
         return GAVE_UP[last.cause] + (f": {one_line(last.detail, 500)}" if last.detail else "")
+    if done.exit_code == KILLED:
+        return "the sandbox was killed, probably for its memory"
     said = one_line(done.stderr.decode(errors="replace")[-400:], 400)
     return f"the agent ended with exit code {done.exit_code}" + (f": {said}" if said else "")

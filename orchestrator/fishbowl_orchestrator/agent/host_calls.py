@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx2
 
@@ -26,8 +27,8 @@ class Spoiled(Exception):
 
 
 class HostCalls:
-    def __init__(self, gateway: Gateway, fuel: Fuel) -> None:
-        self._gateway, self._fuel = gateway, fuel
+    def __init__(self, gateway: Gateway, fuel: Fuel, effort: str | None = None) -> None:
+        self._gateway, self._fuel, self._effort = gateway, fuel, effort
 
     async def probe(self, model: str) -> Failure | None:
         caller = Caller(HOST, PROBE)
@@ -70,4 +71,8 @@ class HostCalls:
         self, caller: Caller, model: str, system: str, max_tokens: int, schema: dict[str, Any] | None = None
     ) -> Chat:
         client = httpx2.AsyncClient(transport=ThroughGateway(self._gateway.link, caller), trust_env=False)
-        return connect(self._fuel.till.provider.dialect, Setup(model, system, max_tokens, (), schema, client))
+        provider = self._fuel.till.provider
+        # Groq streams no reply that has a schema. Elsewhere a stream keeps a slow model's connection alive.
+        whole = schema is not None and urlsplit(provider.base_url).hostname == "api.groq.com"
+        setup = Setup(model, system, max_tokens, (), schema, client, effort=self._effort, streams=not whole)
+        return connect(provider.dialect, setup)

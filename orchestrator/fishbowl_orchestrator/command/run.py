@@ -19,9 +19,9 @@ from fishbowl_orchestrator.gateway.gateway import open_gateway
 from fishbowl_orchestrator.mounts.git import set_aside
 from fishbowl_orchestrator.mounts.plan import Plan
 from fishbowl_orchestrator.rig import Rig
-from fishbowl_orchestrator.sandbox.container import KILLED, Container
+from fishbowl_orchestrator.sandbox.container import Container
 from fishbowl_orchestrator.sandbox.daemon import NOBODY
-from fishbowl_orchestrator.sandbox.interface import Process
+from fishbowl_orchestrator.sandbox.interface import KILLED, Process
 from fishbowl_orchestrator.tasks import supervised
 from fishbowl_proxy.policy.rules import parse_rule
 from fishbowl_proxy.protocol import Caller

@@ -16,6 +16,7 @@ from fishbowl_orchestrator.gateway.gateway import open_gateway
 from fishbowl_orchestrator.gateway.transport import ThroughGateway
 from fishbowl_orchestrator.rig import Rig
 from fishbowl_orchestrator.sandbox.engine import Engine, open_engine
+from fishbowl_orchestrator.text import one_line
 from fishbowl_proxy.protocol import Caller
 from fishbowl_proxy.providers.failures import classify
 
@@ -53,6 +54,8 @@ async def _credential(rig: Rig, engine: Engine) -> Finding:
     if response.status_code != 200 and (failure := classify(response.status_code, {}, response.content)).reason:
         pause = describe(failure, address, credential)
         return Finding("credential", False, f"{pause.message} {pause.remedy}")
+    if response.status_code == 400:
+        return Finding("credential", False, f"{address} refused {credential.origin}: {one_line(failure.message, 300)}")
     verb = "takes" if response.status_code == 200 else "lists no models, but did not refuse"
     return Finding("credential", True, f"{address} {verb} {credential.origin}")
 

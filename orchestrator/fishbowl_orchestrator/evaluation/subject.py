@@ -12,7 +12,7 @@ from fishbowl_orchestrator.clock import Stopwatch, time_limit
 from fishbowl_orchestrator.evaluation import wire
 from fishbowl_orchestrator.evaluation.pool import Pool
 from fishbowl_orchestrator.genome.genome import Genome
-from fishbowl_orchestrator.sandbox.interface import DATA, Program
+from fishbowl_orchestrator.sandbox.interface import DATA, KILLED, Program
 from fishbowl_orchestrator.tasks import supervised
 
 MOST_PRINTED = 2**20
@@ -84,6 +84,8 @@ class Subject:
         ended = await self._program.stop()
         if ended.limit:
             return f"{function} was stopped at the sandbox's {ended.limit} limit"
+        if ended.exit_code == KILLED:
+            return f"it was killed before {function} returned, probably for its memory"
         printed = self._printed.decode(errors="replace").strip()
         return f"it exited with code {ended.exit_code} before {function} returned\n{printed}".strip()
 

@@ -11,6 +11,8 @@ from fishbowl_orchestrator.settings.schema import Provider
 from fishbowl_orchestrator.settings.variables import Variable, from_dotenv, lookup, mark
 from fishbowl_proxy.protocol import Dialect, Reason
 
+WORKSPACE = "ANTHROPIC_WORKSPACE_ID"
+
 
 @dataclass(frozen=True)
 class Token:
@@ -75,6 +77,9 @@ class ApiKey:
         self._project, self._name, self._dialect = project, name, dialect
         self._key, self._saved = lookup(project, name), mark(project.env_file)
         self._in_file, self._refused = from_dotenv(project, name), False
+        self._workspace = lookup(project, WORKSPACE)
+        if self._workspace and not re.fullmatch(r"[\w-]+", self._workspace.value, re.ASCII):
+            raise UsageError(f"{self._workspace.origin} is not a workspace's id, such as wrkspc_01AbC.")
 
     @property
     def origin(self) -> str:
@@ -91,7 +96,11 @@ class ApiKey:
             raise NoToken(f"There is no key: {self._name} is set neither in the environment nor in .env.")
         if not re.fullmatch(r"[!-~]+", key.value):
             raise NoToken(f"{key.origin} holds a space or a character that no key has, such as a curly quote.")
-        return key_token(self._dialect, key.value)
+        token = key_token(self._dialect, key.value)
+        # A key that can act on several workspaces is refused without this.
+        if self._workspace and self._dialect == "anthropic":
+            return Token({**token.headers, "anthropic-workspace-id": self._workspace.value})
+        return token
 
     def used(self, token: Token, *, refused: bool) -> None:
         self._refused = refused

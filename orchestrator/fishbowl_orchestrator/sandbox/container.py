@@ -11,12 +11,11 @@ from docker.errors import APIError
 from fishbowl_orchestrator.clock import never, time_limit
 from fishbowl_orchestrator.errors import EngineError
 from fishbowl_orchestrator.sandbox.daemon import Daemon
-from fishbowl_orchestrator.sandbox.interface import Completed, Limit, Limits, SandboxFault
+from fishbowl_orchestrator.sandbox.interface import KILLED, Completed, Limit, Limits, SandboxFault
 from fishbowl_orchestrator.sandbox.kit import kit_command
 from fishbowl_orchestrator.sandbox.streams import Attached
 from fishbowl_orchestrator.text import one_line
 
-KILLED = 137
 COPY_SECONDS = 120
 
 

@@ -75,6 +75,21 @@ class Daemon:
         with self.faults():
             return dict(self.api.info())
 
+    def require_fit(self) -> None:
+        """Docker drops a limit that it cannot enforce, with no more than a warning."""
+        limits = {"MemoryLimit": "memory", "PidsLimit": "processes", "CpuCfsQuota": "CPU"}
+        if lacking := [name for key, name in limits.items() if not self.info.get(key)]:
+            raise EngineError(
+                f"This Docker engine cannot limit a container's {' or '.join(lacking)}. Enable those cgroup "
+                "controllers, or under rootless Docker delegate them to your user."
+            )
+        if "name=userns" in (self.info.get("SecurityOptions") or ()):
+            raise EngineError(
+                "Under userns-remap, Docker refuses the gateway this machine's network. Use another engine."
+            )
+        if self.info["DockerRootDir"].startswith("/var/snap/"):
+            raise EngineError("Docker's snap starts no container under no-new-privileges. Install Docker from a .deb.")
+
     @property
     def rootless(self) -> bool:
         return "name=rootless" in (self.info.get("SecurityOptions") or ())

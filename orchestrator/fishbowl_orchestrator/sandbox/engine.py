@@ -21,6 +21,7 @@ from fishbowl_orchestrator.sandbox.kit import kit_command
 from fishbowl_orchestrator.sandbox.labels import labels, remove_container, remove_dead_runs, remove_run
 from fishbowl_orchestrator.sandbox.reaper import reaper
 from fishbowl_orchestrator.sandbox.streams import GATEWAY_LINE, Attached
+from fishbowl_orchestrator.tasks import together
 from fishbowl_proxy.protocol import AUDIT, DOORS, RELAY_PORT, SOCKET_NAME
 
 GATEWAY_LIMITS = Limits(memory=2 * 2**30, pids=128)
@@ -136,7 +137,7 @@ class Engine:
 async def open_engine(run: Run, progress: Callable[[str], None] = lambda _: None) -> AsyncIterator[Engine]:
     daemon = Daemon()
     with reaper(run.id) as dismiss, closing(daemon.api):
-        await daemon.call(remove_dead_runs, daemon, run.state)
+        await together([daemon.call(daemon.require_fit), daemon.call(remove_dead_runs, daemon, run.state)])
         try:
             yield Engine(daemon, run, progress)
         finally:

@@ -8,11 +8,11 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from docker.errors import APIError, ImageNotFound
+from docker.errors import DockerException, ImageNotFound
 from filelock import FileLock
 
 from fishbowl_orchestrator.errors import EngineError, UsageError
@@ -108,9 +108,11 @@ class Images:
         self._progress(f"Pulling {image}")
         with self._daemon.faults():
             try:
-                errors = [line["error"] for line in self._api.pull(image, stream=True, decode=True) if "error" in line]
-            except APIError as error:
-                errors = [error.explanation]
+                # The default base is public, so a credential helper that is broken cannot stand in its way.
+                login: dict[str, str] | None = {} if image == DEFAULT_BASE else None
+                errors = list(filter(None, map(_error, self._api.pull(image, None, True, login, decode=True))))
+            except DockerException as error:
+                errors = [str(getattr(error, "explanation", error))]
         if found := self._id(image):
             return found
         raise UsageError(f"The image {image} is not on this engine and cannot be pulled: {' '.join(errors)}")
@@ -139,8 +141,10 @@ class Images:
 
     def _build(self, context: str, tag: str, arguments: dict[str, str]) -> None:
         log = ""
-        with self._daemon.faults():
-            for line in self._api.build(
+        with self._daemon.faults(), closing(Daemon().api) as api:
+            # docker-py would ask every credential helper for its logins, and a build here pulls nothing.
+            api._set_auth_headers = lambda _: None  # type: ignore[attr-defined]
+            for line in api.build(
                 context,
                 tag=tag,
                 buildargs=arguments,
@@ -151,8 +155,8 @@ class Images:
                 decode=True,
             ):
                 log += line.get("stream", "")
-                if "error" in line:
-                    raise EngineError(f"Building {tag} failed: {line['error']}\n{clip(log, 2000)}")
+                if error := _error(line):
+                    raise EngineError(f"Building {tag} failed: {error}\n{clip(log, 2000)}")
 
     def _install(self, lock: Path, target: Path) -> None:
         """Wheels are fetched on the host, so the user's own index settings apply."""
@@ -169,6 +173,10 @@ def _one_builder(name: str) -> Iterator[None]:
     user_state().mkdir(mode=0o700, parents=True, exist_ok=True)
     with FileLock(user_state() / f"build-{name}.lock"):
         yield
+
+
+def _error(progress: dict[str, Any]) -> str:
+    return str(progress.get("errorDetail", {}).get("message", ""))
 
 
 def _run(command: list[str], what: str) -> None:

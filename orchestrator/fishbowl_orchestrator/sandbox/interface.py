@@ -9,6 +9,8 @@ from typing import Literal, Protocol
 
 from fishbowl_orchestrator.clock import never
 
+# With no `limit` beside it, this can still mean memory: under cgroup v2, Docker sometimes misses that it did.
+KILLED = 137
 DATA = "/work/data"
 SRC = "/work/src"
 WORKSPACE = "/work/workspace"

@@ -66,6 +66,7 @@ class Provider(Section):
 class Models(Section):
     proposer: Name = "claude-opus-5-6"
     verifier: Name = "claude-sonnet-5-6"
+    effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
 
 
 class ModelPrice(Section):

@@ -11,3 +11,14 @@ layers      bounds what mitmproxy would buffer without limit, and `mending` fill
 mitmproxy's addon manager logs an exception in a hook and then forwards the request. So it is not used: a connection
 calls its own hooks, sets a denial before anything else, and clears it last.
 """
+
+import gc
+import importlib.util
+import sys
+
+# mitmproxy.addons imports every addon, and with them a web server and an LDAP client: half of the time to start.
+# Standing it in unexecuted lets the one that is used be imported alone.
+if _addons := importlib.util.find_spec("mitmproxy.addons"):
+    sys.modules[_addons.name] = importlib.util.module_from_spec(_addons)
+# Imports make no garbage worth looking for. `__main__` turns this back on.
+gc.disable()

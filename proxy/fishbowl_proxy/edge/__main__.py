@@ -1,6 +1,7 @@
 """The gateway's process. It does what the host says, and exits when the host goes."""
 
 import asyncio
+import gc
 import logging
 import os
 import tempfile
@@ -102,6 +103,8 @@ async def serve() -> None:
 
 
 if __name__ == "__main__":
+    gc.freeze()
+    gc.enable()
     logging.basicConfig(level=logging.ERROR)
     with asyncio.Runner(loop_factory=CheckedLoop) as runner:
         runner.run(serve())

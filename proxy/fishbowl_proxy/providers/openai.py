@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 
 import msgspec
 
@@ -11,7 +13,10 @@ from fishbowl_proxy.providers import dialect
 from fishbowl_proxy.providers.dialect import Call, Dialect, Json, Refused, member, objects, require, token_count
 from fishbowl_proxy.providers.meter import Reading, count
 
-LIMITS = ("max_tokens", "max_completion_tokens")
+# OpenAI's own models refuse the older key, and some other servers ignore the newer. Each is sent the one that binds it.
+OWN_LIMIT = "max_completion_tokens"
+LIMITS = ("max_tokens", OWN_LIMIT)
+OWN_HOSTS = (".openai.com", ".openai.azure.com")
 KEYS = {
     *("model", "messages", "stream", "stream_options", "tools", "tool_choice", "parallel_tool_calls", "n", "store"),
     *("response_format", "reasoning_effort", "temperature", "top_p", "stop", "seed", "user"),
@@ -28,7 +33,7 @@ DEFAULT_MAX_TOKENS = 32_000
 IMAGE_TOKENS = 50_000
 
 
-def vet_chat(headers: Mapping[str, str], body: bytes) -> Call:
+def vet_chat(headers: Mapping[str, str], body: bytes, limit_key: str = "max_tokens") -> Call:
     _headers(headers)
     document = dialect.parse(headers, body, KEYS)
     if REACHING_MODEL.search(document["model"]):
@@ -45,10 +50,13 @@ def vet_chat(headers: Mapping[str, str], body: bytes) -> Call:
 
     def clamped(grant: Grant) -> Json:
         unlimited = not limits and grant.reserved == 0
-        limited = {} if unlimited else dict.fromkeys(limits or LIMITS[:1], grant.max_tokens)
-        return document | limited | ({"stream_options": options | {"include_usage": True}} if streams else {})
+        limited = {key: value for key, value in document.items() if key not in limits}
+        limited |= {} if unlimited else {limit_key: grant.max_tokens}
+        return limited | ({"stream_options": options | {"include_usage": True}} if streams else {})
 
-    demand = Demand(document["model"], Usage(input=tokens), min(limits.values(), default=DEFAULT_MAX_TOKENS))
+    # OpenAI writes a prompt to its cache unasked, and bills that above plain input.
+    prompt = Usage(cache_write_5m=tokens) if limit_key == OWN_LIMIT else Usage(input=tokens)
+    demand = Demand(document["model"], prompt, min(limits.values(), default=DEFAULT_MAX_TOKENS))
     return Call(demand, {}, clamped, streams)
 
 
@@ -80,6 +88,7 @@ def _added_tokens(message: Json) -> int:
 class ChatReading(Reading):
     def __init__(self, demand: Demand) -> None:
         self._reported: tuple[int, int | None, int] | None = None
+        self._written = 0
 
     def take(self, document: Json) -> None:
         groq = document.get("x_groq") or {}
@@ -92,7 +101,8 @@ class ChatReading(Reading):
             self.finished |= bool(ending)
             self.truncated |= ending == "length"
         if (usage := document.get("usage") or groq.get("usage")) and usage.get("prompt_tokens") is not None:
-            cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+            details = usage.get("prompt_tokens_details") or {}
+            cached, self._written = details.get("cached_tokens"), count(details.get("cache_write_tokens"))
             prompt, output = count(usage["prompt_tokens"]), count(usage.get("completion_tokens"))
             self._reported = prompt, None if cached is None else min(count(cached), prompt), output
             # Some servers report a running count on every chunk.
@@ -102,10 +112,11 @@ class ChatReading(Reading):
     def usage(self, price: Price) -> tuple[Usage, bool] | None:
         if self._reported is None:
             return None
-        # Here the prompt's count includes what was read from the cache.
+        # Here the prompt's count includes what was read from the cache, and what was written to it.
         prompt, cached, output = self._reported
         rates = price.rates(prompt)
-        usage = Usage(input=prompt - (cached or 0), cache_read=cached or 0, output=output)
+        written = min(self._written, fresh := prompt - (cached or 0))
+        usage = Usage(input=fresh - written, cache_read=cached or 0, cache_write_5m=written, output=output)
         return usage, cached is None and rates.cache_read < rates.input
 
 
@@ -123,4 +134,7 @@ OPENAI = Dialect(
     reading=ChatReading,
     error=error,
     error_event=b"data: ",
+)
+OPENAI_ITSELF = replace(
+    OPENAI, routes={**OPENAI.routes, ("POST", "/chat/completions"): partial(vet_chat, limit_key=OWN_LIMIT)}
 )

@@ -9,6 +9,7 @@ from fishbowl_proxy.policy.rules import Request
 from fishbowl_proxy.protocol import RELAY_PORT, Provider
 from fishbowl_proxy.providers import DIALECTS
 from fishbowl_proxy.providers.dialect import Dialect
+from fishbowl_proxy.providers.openai import OPENAI, OPENAI_ITSELF, OWN_HOSTS
 
 MODEL_ROUTE = Decision(True, "it is one of the provider's model routes", "provider")
 
@@ -27,6 +28,8 @@ class ModelRoutes:
     @classmethod
     def of(cls, provider: Provider) -> Self:
         dialect, base = DIALECTS[provider.dialect], Request.to("GET", provider.base_url)
+        if dialect is OPENAI and base.host.endswith(OWN_HOSTS):
+            dialect = OPENAI_ITSELF
         return cls(dialect, base, dialect.root(base.target.rstrip("/")))
 
     def route(self, request: Request) -> str | None:

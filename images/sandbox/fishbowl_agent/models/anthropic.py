@@ -29,8 +29,9 @@ class AnthropicChat:
             tools = [{"name": t.name, "description": t.description, "input_schema": t.schema} for t in setup.tools]
             # The top-level marker follows the conversation, so each turn reads the last one from the cache.
             self._request |= {"tools": tools, "cache_control": CACHE}
-        if setup.schema:
-            self._request["output_config"] = {"format": {"type": "json_schema", "schema": setup.schema}}
+        output = {"format": setup.schema and {"type": "json_schema", "schema": setup.schema}, "effort": setup.effort}
+        if given := {key: value for key, value in output.items() if value}:
+            self._request["output_config"] = given
 
     def say(self, text: str) -> None:
         self._messages.append({"role": "user", "content": text})
@@ -44,6 +45,8 @@ class AnthropicChat:
     async def reply(self) -> Reply:
         message = await self._receive()
         text = "".join(block.text for block in message.content if block.type == "text")
+        if message.stop_reason == "refusal" and (why := message.stop_details):
+            return Reply("refusal", ": ".join(filter(None, (why.category, why.explanation))) or text)
         if stop := STOPS.get(str(message.stop_reason)):
             return Reply(stop, text)
         calls = [ToolCall(block.id, block.name, block.input) for block in message.content if block.type == "tool_use"]

@@ -33,6 +33,9 @@ class Setup:
     http_client: "httpx2.AsyncClient | None" = None
     # Hears the reply's text as it arrives.
     on_text: Callable[[str], None] | None = None
+    effort: str | None = None
+    # Only Chat Completions, with no tools, can do without.
+    streams: bool = True
 
     def client_options(self, path: str) -> dict[str, Any]:
         """No time limit and no retries of the SDK's own, since a pause can last all night."""

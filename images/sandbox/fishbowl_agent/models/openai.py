@@ -15,9 +15,11 @@ STOPS: dict[str, Stop] = {"length": "length", "content_filter": "refusal"}
 class OpenAIChat:
     def __init__(self, setup: Setup) -> None:
         self._client = openai.AsyncOpenAI(**setup.client_options("/v1"))
-        self._on_text = setup.on_text
+        self._on_text, self._streams = setup.on_text, setup.streams
         self._messages: list[Any] = [{"role": "system", "content": setup.system}] if setup.system.strip() else []
         self._request: dict[str, Any] = {"model": setup.model, "max_tokens": setup.max_tokens}
+        if setup.effort:
+            self._request["reasoning_effort"] = setup.effort
         if setup.tools:
             functions = [{"name": t.name, "description": t.description, "parameters": t.schema} for t in setup.tools]
             self._request["tools"] = [{"type": "function", "function": function} for function in functions]
@@ -36,7 +38,7 @@ class OpenAIChat:
 
     async def reply(self) -> Reply:
         try:
-            ending, text, calls = await self._receive()
+            ending, text, calls = await (self._receive() if self._streams else self._receive_whole())
         except openai.APIStatusError as error:
             raise fault(error.status_code, error.response.headers, error.type, error.message) from None
         except openai.APIError as error:
@@ -50,6 +52,10 @@ class OpenAIChat:
         if calls or text.strip():
             self._messages.append({"role": "assistant", "content": text, **({"tool_calls": calls} if calls else {})})
         return Reply("done", text, [ToolCall(c["id"], c["function"]["name"], _arguments(c)) for c in calls])
+
+    async def _receive_whole(self) -> tuple[str, str, list[dict[str, Any]]]:
+        (choice,) = (await self._client.chat.completions.create(messages=self._messages, **self._request)).choices
+        return choice.finish_reason, choice.message.content or "", []
 
     async def _receive(self) -> tuple[str, str, list[dict[str, Any]]]:
         ending, text = None, ""

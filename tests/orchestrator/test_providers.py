@@ -1,0 +1,51 @@
+"""What particular providers and engines need."""
+
+import json
+from types import SimpleNamespace
+
+import httpx2
+import pytest
+
+from fishbowl_agent.models import connect
+from fishbowl_agent.models.chat import Setup
+from fishbowl_orchestrator.errors import EngineError
+from fishbowl_orchestrator.fuel.credentials import ApiKey
+from fishbowl_orchestrator.sandbox.daemon import Daemon
+
+FIT = {"MemoryLimit": True, "PidsLimit": True, "CpuCfsQuota": True, "DockerRootDir": "/var/lib/docker"}
+
+
+@pytest.mark.anyio
+async def test_a_key_goes_with_its_workspace(folder):
+    (folder.init() / ".env").write_text("KEY=made-up\nANTHROPIC_WORKSPACE_ID=wrkspc_1\n")
+    token = await ApiKey(folder.project, "KEY", "anthropic").token()
+    assert token.headers == {"x-api-key": "made-up", "anthropic-workspace-id": "wrkspc_1"}
+
+
+@pytest.mark.anyio
+async def test_a_chat_can_ask_for_a_whole_reply_and_an_effort():
+    def echo(request):
+        choice = {"finish_reason": "stop", "message": {"content": request.content.decode()}}
+        return httpx2.Response(200, json={"choices": [choice]})
+
+    client = httpx2.AsyncClient(transport=httpx2.MockTransport(echo))
+    chat = connect(
+        "openai", Setup("m", "", 9, schema={"type": "object"}, http_client=client, effort="low", streams=False)
+    )
+    sent = json.loads((await chat.reply()).text)
+    assert (sent["reasoning_effort"], "stream" in sent, "response_format" in sent) == ("low", False, True)
+
+
+@pytest.mark.parametrize(
+    ("info", "words"),
+    [
+        ({"MemoryLimit": False}, "cannot limit a container's memory"),
+        ({"CpuCfsQuota": False}, "delegate"),
+        ({"SecurityOptions": ["name=userns"]}, "userns-remap"),
+        ({"DockerRootDir": "/var/snap/docker/common"}, "snap"),
+    ],
+)
+def test_an_engine_that_cannot_confine_a_sandbox_is_refused(info, words):
+    Daemon.require_fit(SimpleNamespace(info=FIT))
+    with pytest.raises(EngineError, match=words):
+        Daemon.require_fit(SimpleNamespace(info=FIT | info))
