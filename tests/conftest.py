@@ -1,28 +1,20 @@
 import os
+from unittest import mock
 
 import pytest
 from hypothesis import settings
 
 from support.cli import Folder
 from support.provider import serve_provider
+from support.scratch import without_credentials
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
 
-FOREIGN = ("ANTHROPIC_", "OPENAI_", "FISHBOWL_", "XDG_CONFIG", "XDG_STATE", "XDG_DATA", "XDG_CACHE")
-PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
-
 
 @pytest.fixture(scope="session", autouse=True)
 def no_real_credentials(tmp_path_factory):
-    """Docker's own settings are kept, since they say where the engine is."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("DOCKER_CONFIG", os.environ.get("DOCKER_CONFIG", os.path.expanduser("~/.docker")))  # noqa: PTH111
-        patch.setenv("UV_CACHE_DIR", os.environ.get("UV_CACHE_DIR", os.path.expanduser("~/.cache/uv")))  # noqa: PTH111
-        for name in list(os.environ):
-            if name.startswith(FOREIGN) or name.upper() in PROXIES:
-                patch.delenv(name)
-        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    with mock.patch.dict(os.environ, without_credentials(tmp_path_factory.mktemp("home")), clear=True):
         yield
 
 

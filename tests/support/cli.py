@@ -37,7 +37,7 @@ def eventually(condition, seconds=PATIENCE):
 
 class Folder:
     def __init__(self, path):
-        self.path, self.started = path, []
+        self.path, self.started, self.logs = path, [], path
         path.mkdir(exist_ok=True)
 
     def __truediv__(self, name):
@@ -71,7 +71,7 @@ class Folder:
         return [json.loads(line) for line in self(*arguments, "--json", code=code).stdout.splitlines()]
 
     def start(self, *arguments, command=FISHBOWL, **options):
-        log = self.path.parent / f"{self.path.name}-{len(self.started)}.log"
+        log = Path(f"{self.logs}-{len(self.started)}.log")
         with log.open("w") as file:
             options = {"stdin": subprocess.DEVNULL, "stdout": file, "stderr": file} | options
             process = subprocess.Popen([*command, *map(str, arguments)], cwd=self.path, **options)

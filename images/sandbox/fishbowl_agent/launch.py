@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import sys
+import time
 
 
 def start_relay(port: int, door: str) -> None:
@@ -27,6 +28,12 @@ def start_relay(port: int, door: str) -> None:
         os._exit(0)
 
 
+def wait_until_open(door: str) -> None:
+    """The gateway's last step in opening a door is to let everyone write to it."""
+    while not (os.path.exists(door) and os.stat(door).st_mode & 0o002):  # noqa: PTH110, PTH116
+        time.sleep(0.005)
+
+
 def become(command: list[str]) -> None:
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
@@ -40,6 +47,7 @@ def become(command: list[str]) -> None:
 def main(port: str, door: str, *command: str) -> None:
     if door:
         start_relay(int(port), door)
+        wait_until_open(door)
     if command:
         become(list(command))
     signal.pause()

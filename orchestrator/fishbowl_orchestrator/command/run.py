@@ -4,7 +4,6 @@ import asyncio
 import os
 import sqlite3
 import stat
-from contextlib import closing
 from dataclasses import replace
 from typing import Protocol
 
@@ -19,7 +18,7 @@ from fishbowl_orchestrator.gateway.gateway import open_gateway
 from fishbowl_orchestrator.mounts.git import set_aside
 from fishbowl_orchestrator.mounts.plan import Plan
 from fishbowl_orchestrator.rig import Rig
-from fishbowl_orchestrator.sandbox.container import Container
+from fishbowl_orchestrator.sandbox.container import Container, Running
 from fishbowl_orchestrator.sandbox.daemon import NOBODY
 from fishbowl_orchestrator.sandbox.interface import KILLED, Process
 from fishbowl_orchestrator.tasks import supervised
@@ -54,20 +53,24 @@ async def run_command(rig: Rig, db: sqlite3.Connection, job: Job, streams: Strea
     try:
         async with rig.engine() as engine:
             await engine.prepare(spec.image, spec.runtime)
-            async with (
-                open_gateway(engine, rig.run, rig.route, cashier, doors=1, ask=asker) as gateway,
-                governed_door(gateway, Caller(job.name, "run"), permit, rig.settings) as door,
-            ):
-                spec = replace(spec, door=door, env={**env, **permit.environment(rig.settings.current), **spec.env})
-                async with engine.create(spec, job.argv, tty=terminal) as container, supervised(plan.watch.run()):
-                    return await _see_out(container, cashier, rig, streams)
+            async with open_gateway(engine, rig.run, rig.route, cashier, doors=1, ask=asker) as gateway:
+                env |= {**permit.environment(rig.settings.current), **spec.env}
+                # The sandbox starts while the gateway loads, and holds its command back until the door opens.
+                async with (
+                    engine.start(replace(spec, door=gateway.volumes[0], env=env), job.argv, tty=terminal) as running,
+                    supervised(plan.watch.run()),
+                    governed_door(gateway, Caller(job.name, "run"), permit, rig.settings),
+                ):
+                    return await _see_out(running, cashier, rig, streams)
     finally:
         plan.watch.close()
         for path in set_aside(plan.watch.absent):
             rig.report(Notice(f"The sandbox made a file that git would have obeyed. It is now {path}.", warning=True))
 
 
-async def _see_out(container: Container, cashier: Cashier, rig: Rig, streams: Streams) -> int:
+async def _see_out(running: Running, cashier: Cashier, rig: Rig, streams: Streams) -> int:
+    container = running.container
+
     async def stop_at_the_cap() -> None:
         # Some agents retry a refusal for ever.
         await cashier.out_of_money.wait()
@@ -77,8 +80,7 @@ async def _see_out(container: Container, cashier: Cashier, rig: Rig, streams: St
     timeout = rig.settings.initial.sandbox.timeout
     try:
         async with time_limit(timeout), supervised(stop_at_the_cap()):
-            with closing(await container.attach(tty=streams.terminal)) as process:
-                code = await streams.join(container, process)
+            code = await streams.join(container, running.process)
     except TimeoutError:
         rig.report(Notice(f"Stopped at the time limit of {timeout:g} s (sandbox.timeout, or --timeout).", warning=True))
         return TIMED_OUT

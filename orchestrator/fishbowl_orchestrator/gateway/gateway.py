@@ -42,7 +42,7 @@ async def nobody(question: Question) -> Ruling:
 
 class Gateway:
     def __init__(self, link: Link, container: Container, volumes: Sequence[str]) -> None:
-        self.link, self.container, self._volumes = link, container, volumes
+        self.link, self.container, self.volumes = link, container, volumes
         self._free: asyncio.Queue[int] = asyncio.Queue()
         for index in range(len(volumes)):
             self._free.put_nowait(index)
@@ -57,7 +57,7 @@ class Gateway:
 
         try:
             await self.order(partial(protocol.Open, door=index, caller=caller, access=access))
-            yield Door(self._volumes[index], amend)
+            yield Door(self.volumes[index], amend)
         finally:
             with suppress(GatewayLost):
                 await self.order(partial(protocol.Close, door=index))

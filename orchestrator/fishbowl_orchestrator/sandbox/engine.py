@@ -60,9 +60,9 @@ class Engine:
             yield container
 
     @asynccontextmanager
-    async def start(self, spec: Spec, argv: Sequence[str]) -> AsyncIterator[Running]:
-        async with self.create(spec, argv) as container:
-            with closing(await container.attach(buffer=spec.limits.output)) as process:
+    async def start(self, spec: Spec, argv: Sequence[str], *, tty: bool = False) -> AsyncIterator[Running]:
+        async with self.create(spec, argv, tty=tty) as container:
+            with closing(await container.attach(tty=tty, buffer=spec.limits.output)) as process:
                 yield Running(container, process)
 
     @asynccontextmanager

@@ -10,8 +10,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 CLEAN = b"clean"
-# A container that was being created as the host died appears a moment later, and the engine itself may be restarting.
+# A container that was being created as the host died appears a moment later.
 SWEEPS_AFTER = (0, 1, 3)
+# In seconds, for an engine that is out of reach. After that, the next start sweeps.
+PATIENCE = 600
 
 
 @contextmanager
@@ -43,10 +45,14 @@ def main(run: str) -> None:
     from fishbowl_orchestrator.sandbox.daemon import Daemon
     from fishbowl_orchestrator.sandbox.labels import remove_run
 
+    deadline = time.monotonic() + PATIENCE
     for wait in SWEEPS_AFTER:
         time.sleep(wait)
-        with suppress(EngineError):
-            remove_run(Daemon(), run)
+        while time.monotonic() < deadline:
+            with suppress(EngineError):
+                remove_run(Daemon(), run)
+                break
+            time.sleep(1)
 
 
 if __name__ == "__main__":
