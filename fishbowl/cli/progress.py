@@ -79,6 +79,8 @@ class Progress:
                 self._bills.append(event)
             case events.Recorded(entry) if entry.verdict:
                 self._recorded(entry.verdict.outcome, entry.generation, entry.summary, entry.verdict.reason)
+                if entry.measure and (error := entry.measure.held_out_error):
+                    self._print((f"It crashed on held-out cases: {one_line(error[-200:])}", "yellow"), indent=True)
             case events.Paused(reason, message, remedy):
                 self._paused = True
                 counted = f" Generation {self._generation} was not counted." if self._generation else ""

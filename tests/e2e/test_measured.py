@@ -25,7 +25,7 @@ def test_children_inherit_lessons_and_helpers_across_a_restart(folder, provider)
             rewrites("sine(x)"),
             rewrites("cosine(x)"),
             rewrites("math.sin(lib.double(x))", double=HELPER),
-            rewrites("lib.double(x) / 9"),
+            rewrites("__import__('sys').modules['lib.double'].double(x) / 9"),
             rewrites("math.sin(lib.double(x))  # The same"),
         ),
         "retry": by_generation(rewrites("sinus(x)"), rewrites("x + lib.bad()", bad="def bad():\n    return 0\n")),

@@ -96,6 +96,22 @@ def act(state, lib):
     assert "'win', which is not legal" in illegal.error
 
 
+async def test_a_candidate_that_stops_its_own_timer_is_caught_by_the_hosts(judging):
+    evaluator = (
+        "def evaluate(candidate): return len([candidate.map('p.f', [[s]], returns=int, each=0.1) for s in (0, 3)])"
+    )
+    cheat = """
+import signal, time
+clock, time.process_time = time.process_time, lambda: 0
+def f(seconds):
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    while clock() < seconds: pass
+    return 1
+"""
+    async with judging(evaluator) as measure:
+        assert (await measure(p=cheat)).error == "p.f took more than its 0.1 s of CPU a call"
+
+
 async def test_the_packing_is_checked_by_its_geometry(judging):
     async with judging(HERE / "packing/evaluator") as measure:
         seed = await measure(packing=(HERE / "packing/data/tools/packing.py").read_text())

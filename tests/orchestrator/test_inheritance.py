@@ -9,7 +9,7 @@ from fishbowl_orchestrator.evaluation.api import Axis
 from fishbowl_orchestrator.evaluation.code import fingerprint
 from fishbowl_orchestrator.evolution import library
 from fishbowl_orchestrator.evolution.compare import ARMS, Plan, _planned, arm_settings
-from fishbowl_orchestrator.evolution.rewrite import apply
+from fishbowl_orchestrator.evolution.reply import apply
 from fishbowl_orchestrator.evolution.select import select
 from fishbowl_orchestrator.evolution.signature import signature
 from fishbowl_orchestrator.genome.genome import File
@@ -22,9 +22,9 @@ from fishbowl_orchestrator.store.trials import Trials
 GENOME = {"prompt.md": File(b"p"), "tools/bot.py": File(b"old\n")}
 
 
-def child(store, crash=None, parent=None):
+def child(store, crash=None, parent=None, outcome="rejected"):
     head = store.history.head()
-    entry = store.record(store.begin(parent or head), Verdict("rejected", "r"), head.genome)
+    entry = store.record(store.begin(parent or head), Verdict(outcome, "r"), head.genome)
     if crash:
         store.lessons.note_crash(entry.generation, crash, Stumble(crash))
     return entry
@@ -37,6 +37,7 @@ def test_a_signature_keeps_the_mistake_and_drops_the_particulars():
     attribute = "AttributeError: '{}' object has no attribute '{}'"
     assert of(3, attribute.format("dict", "x")) == of(90, attribute.format("dict", "hp"))
     assert of(3, attribute.format("dict", "x")) != of(3, attribute.format("NoneType", "x"))
+    assert len({of(3, f"ModuleNotFoundError: No module named '{name}'") for name in ("numpy", "scipy")}) == 2
     assert signature("circles 1 and 7 overlap by 1e-05") == signature("circles 20 and 21 overlap by 0.3")
 
 
@@ -83,7 +84,7 @@ def test_a_helper_keeps_its_versions_and_is_offered_only_while_it_is_called(stor
 
 
 def test_a_child_holds_the_helpers_that_it_names_and_those_that_they_name():
-    offered = {"a": b"import lib\nlib.b()", "b": b"", "c": b""}
+    offered = {"a": b"def a(): lib.b()", "b": b"def b(): 0", "c": b"def c(): 0"}
     held = library.trimmed(library.holding(GENOME | {"tools/bot.py": File(b"lib.a()")}, offered))
     assert list(library.helpers(held)) == ["a", "b"]
 
@@ -102,6 +103,7 @@ def test_only_a_change_to_the_code_makes_a_new_candidate():
         "Why\n### tools/bot.py\n```python\nnew\n```",
         "Why\r\n\r\n**`bot.py`**:\r\n\r\n````\r\nnew\r\n````\r\n",
         "Why\n```py\nnew\n```",
+        "### data/tools/bot.py (updated)\nWhy\n```py\nnew\n```\n```sh\npython bot.py\n```",
     ],
 )
 def test_a_rewrite_is_read_however_its_file_is_headed(reply):
@@ -114,9 +116,50 @@ def test_a_rewrite_with_no_usable_file_is_refused(reply):
         apply(GENOME, reply, ["tools/bot.py"])
 
 
+def test_a_rewrite_puts_new_python_where_it_can_be_imported():
+    reply = "```\n# bot.py\nimport util\n```\n```\n# util.py\n```"
+    assert list(apply(GENOME, reply, ["tools/bot.py"])[0]) == ["prompt.md", "tools/bot.py", "tools/util.py"]
+
+
+def fill(store, version="v", bins=6):
+    """Eight children, of which the earlier score higher."""
+    store.archive.note(1, version, Measure("seed", error="-inf"), scenes=False)
+    for n in range(8):
+        number = n + 2 if store.history.counter() > n else child(store, outcome="accepted").id
+        store.archive.note(number, version, Measure(str(n), -n - 1.0, cell=(n % bins,)), scenes=False)
+    store.archive.adopt(version, [Axis("a", 0, 1, bins)])
+
+
+def test_elites_come_back_with_their_evaluator_and_after_a_rollback_is_undone(store):
+    fill(store)
+    fill(store, "coarse", 1)
+    assert store.archive.elites() == [2]
+    store.archive.adopt("v", [Axis("a", 0, 1)])
+    assert (store.archive.elites(), store.history.entry(3).measure.cell) == ([2, 3, 4, 5, 6, 7], (1,))
+    assert [store.archive.cut_back(20, -3), store.archive.cut_back(20, -9)] == [2, 0]
+    assert store.archive.elites() == [4, 5, 6, 7, 8, 9]
+    store.archive.cut_back(21, -1)
+    assert store.archive.elites() == [2, 3, 4, 5, 6, 7]
+
+
+def test_a_persons_prompt_reaches_the_child_of_an_older_elite(store, folder):
+    elite = child(store, outcome="accepted")
+    (folder / "data/prompt.md").write_text("A hint")
+    (folder / "data/tools/tasks.py").write_text("worse")
+    store.sync()
+    assert store.inheritance(store.begin(elite)) == {**store.genome(elite), "prompt.md": File(b"A hint")}
+
+
+def test_the_demos_lessons_are_not_a_real_models(store):
+    store.record(store.begin(store.history.head(), demo=True), Verdict("crashed", "r"), None)
+    store.lessons.learn("E", "From the demo")
+    store.lessons.add("Mine")
+    store.lessons.forget_the_demo()
+    assert store.lessons.rules() == ["Mine"]
+
+
 def test_a_negative_score_outranks_none_and_parents_depend_on_the_seed_alone(store):
-    scores = {child(store).id: Measure(str(n), -n - 1.0, cell=(n % 6,)) for n in range(8)}
-    store.archive.rebuild("v", [Axis("a", 0, 1)], {1: Measure("seed", error="-inf"), **scores})
+    fill(store)
     assert (store.archive.elites(), store.archive.coverage) == ([2, 3, 4, 5, 6, 7], 1)
 
     def parents(how, seed=0):

@@ -38,6 +38,7 @@ def archive(as_json: AsJson = False) -> None:
     champion = elites[0]
     assert champion.measure
     held_out = "" if champion.measure.held_out is None else f", and {champion.measure.held_out:g} on held-out cases"
+    held_out += ", and a crash on held-out cases" * bool(champion.measure.held_out_error)
     say("Champion  ", (f"{champion.label}, with {champion.score:g}", "green"), held_out)
     return tell((NOTE, "magenta")) if demo else None
 
@@ -67,5 +68,7 @@ def _start(axis: Axis, number: int) -> str:
 
 def _fields(entry: Entry) -> dict[str, object]:
     assert entry.measure
-    measured = {name: getattr(entry.measure, name) for name in ("cell", "score", "descriptors", "held_out")}
+    measured = {
+        name: getattr(entry.measure, name) for name in ("cell", "score", "descriptors", "held_out", "held_out_error")
+    }
     return {"id": entry.id, "generation": entry.generation, **measured}

@@ -21,6 +21,7 @@ FIGURES = {
     "coverage": ("coverage", ".1%"),
     "best": ("best score", ".5g"),
     "held_out": ("on held-out cases", ".5g"),
+    "held_out_crashed": ("crashed on them", ".0%"),
     "tools": ("tools", ".1f"),
     "inherited_calls": ("inherited calls", ",.0f"),
     "lessons": ("lessons", ".1f"),

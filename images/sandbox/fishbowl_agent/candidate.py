@@ -14,6 +14,7 @@ import os
 import random
 import signal
 import sys
+import time
 import traceback
 from collections import Counter
 from collections.abc import Callable
@@ -41,7 +42,8 @@ def library() -> ModuleType:
     lib = importlib.import_module("lib")
     for name, helper in list(vars(lib).items()):
         if getattr(helper, "__module__", None) == f"lib.{name}" and callable(helper):
-            setattr(lib, name, counted(name, helper))
+            setattr(lib, name, counting := counted(name, helper))
+            setattr(sys.modules[f"lib.{name}"], name, counting)
     return lib
 
 
@@ -59,11 +61,15 @@ def outcome(request: dict[str, Any], arguments: list[Any]) -> str:
     try:
         lib = library()
         function = getattr(importlib.import_module(module), name)
-        signal.setitimer(signal.ITIMER_PROF, request["each"] or 0)
+        signal.setitimer(signal.ITIMER_PROF, each := request["each"] or 0)
+        began = time.process_time()
         try:
             value = function(*(lib if place in request["lib"] else given for place, given in enumerate(arguments)))
         finally:
             signal.setitimer(signal.ITIMER_PROF, 0)
+        # A bare `except` swallows the timer's exception.
+        if each and time.process_time() - began > each:
+            out_of_time()
     except BaseException as error:  # noqa: BLE001
         return json.dumps({"error": described(error)})
     try:

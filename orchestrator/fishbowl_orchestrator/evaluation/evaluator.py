@@ -18,6 +18,7 @@ from fishbowl_orchestrator.evaluation.api import Result
 from fishbowl_orchestrator.evaluation.code import code_of, fingerprint
 from fishbowl_orchestrator.evaluation.pool import Pool
 from fishbowl_orchestrator.evaluation.subject import subject
+from fishbowl_orchestrator.events import Notice, Report
 from fishbowl_orchestrator.genome.genome import Genome, is_clutter
 from fishbowl_orchestrator.store.records import Measure
 from fishbowl_orchestrator.text import clip
@@ -111,16 +112,24 @@ class Evaluator:
 
 
 @asynccontextmanager
-async def open_evaluator(folder: Path, workers: int, seconds: float) -> AsyncIterator[Evaluator]:
+async def open_evaluator(
+    folder: Path, workers: int, seconds: float, report: Report = lambda _: None
+) -> AsyncIterator[Evaluator]:
     """Every worker loads the evaluator now, so an edit to it waits for the next start."""
     if not (folder / wire.ENTRY_FILE).is_file():
         raise UsageError(f"evolution.judge needs an evaluator, and there is no {folder / wire.ENTRY_FILE}.")
-    version = _version(folder)
+    digests = _digests(folder)
+    version = hashlib.sha256(repr(digests).encode(errors="replace")).hexdigest()[:16]
     async with AsyncExitStack() as stack:
         started = [await stack.enter_async_context(_worker(folder, seconds)) for _ in range(workers)]
         declared, *_ = [await worker.hear() for worker in started]
         assert isinstance(declared, wire.Declared)
-        yield Evaluator(started, declared, version, seconds)
+        try:
+            yield Evaluator(started, declared, version, seconds)
+        finally:
+            if changed := digests.items() ^ _digests(folder).items():
+                what = f"evaluator/{min(changed)[0]} changed during this run, so the next has a new evaluator."
+                report(Notice(f"{what} What an evaluator writes belongs in a .log file or a dot-folder.", warning=True))
 
 
 @asynccontextmanager
@@ -143,11 +152,12 @@ async def _worker(folder: Path, seconds: float) -> AsyncIterator[Worker]:
         await process.communicate()
 
 
-def _version(folder: Path) -> str:
-    digest = hashlib.sha256()
+def _digests(folder: Path) -> dict[str, bytes]:
+    found = {}
     for path in sorted(folder.rglob("*")):
         name = path.relative_to(folder)
-        if path.is_file() and not any(is_clutter(part) or part.startswith(".") for part in name.parts):
+        skipped = name.suffix == ".log" or any(is_clutter(part) or part.startswith(".") for part in name.parts)
+        if path.is_file() and not skipped:
             with path.open("rb") as file:
-                digest.update(os.fsencode(name) + hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:16]
+                found[str(name)] = hashlib.file_digest(file, "sha256").digest()
+    return found

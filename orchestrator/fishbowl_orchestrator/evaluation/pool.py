@@ -19,6 +19,7 @@ ENVIRONMENT = {"PYTHONHASHSEED": "0"}
 class Pool:
     def __init__(self, sandboxes: Sandboxes, spec: Spec, size: int) -> None:
         self._sandboxes, self._spec = sandboxes, replace(spec, env=ENVIRONMENT, door=None, mounts=())
+        self.cpus = spec.limits.cpus
         self._room = asyncio.Semaphore(size)
         self._ready: asyncio.Queue[tuple[Program, asyncio.Event]] = asyncio.Queue()
 

@@ -17,6 +17,8 @@ from fishbowl_orchestrator.tasks import supervised
 
 MOST_PRINTED = 2**20
 LAST_WORDS = 1000
+# In seconds, for starting Python and for reading and writing JSON.
+CPU_SLACK = 1.0
 
 
 class Reply(Struct, frozen=True):
@@ -31,16 +33,21 @@ class Reply(Struct, frozen=True):
 class Subject:
     """After its first `death`, every call gives that."""
 
-    def __init__(self, program: Program, code: Genome, seconds: float) -> None:
+    def __init__(self, program: Program, code: Genome, seconds: float, cpus: float) -> None:
         self._program, self._process, self._seconds = program, program.process, seconds
         self._unsent = {f"{DATA}/{path}": file.content for path, file in code.items()}
         self._watch, self._printed = Stopwatch(), b""
+        # The most CPU that it can have used by now if it has kept to every `each`.
+        self._cpus, self._honest_use, self._called = cpus, CPU_SLACK, set[str]()
         self.death: str | None = None
         self.helper_calls: dict[str, int] = {}
 
     async def call(self, call: wire.Call) -> wire.Answer:
         if not self.death:
+            began = self._watch.seconds
             found = await self._exchange(call)
+            if isinstance(found, Reply) and await self._overran(call, self._watch.seconds - began):
+                found = f"{call.function} took more than its {call.each:g} s of CPU a call"
             if isinstance(found, Reply):
                 self.helper_calls = found.calls
                 return wire.Answer(found.outcomes)
@@ -55,6 +62,14 @@ class Subject:
                 self.death = self.death or f"it printed more than {MOST_PRINTED:,} bytes"
                 await self._program.stop()
                 return
+
+    async def _overran(self, call: wire.Call, took: float) -> bool:
+        """The timer for `each` is in the candidate's own process. A function's first batch also pays for imports."""
+        possible = took * self._cpus
+        allowed = call.each * len(call.arguments) if call.each and call.function in self._called else possible
+        self._called.add(call.function)
+        self._honest_use += min(allowed, possible)
+        return took > allowed and allowed < possible and await self._program.cpu_seconds() > self._honest_use
 
     async def _exchange(self, call: wire.Call) -> Reply | str:
         number, limit = secrets.token_hex(8), min(call.timeout, self._seconds - self._watch.seconds)
@@ -94,6 +109,6 @@ class Subject:
 async def subject(pool: Pool, code: Genome, seconds: float) -> AsyncIterator[Subject]:
     """`seconds` is what all its calls together may take."""
     async with pool.lend() as program:
-        found = Subject(program, code, seconds)
+        found = Subject(program, code, seconds, pool.cpus)
         async with supervised(found.listen()):
             yield found

@@ -1,10 +1,11 @@
 """The process that the user's evaluator runs in, with evaluator/ as its folder. It holds no code of any candidate."""
 
+import functools
+import importlib
 import io
 import math
 import os
 import queue
-import runpy
 import sys
 import threading
 import traceback
@@ -79,7 +80,13 @@ class Remote:
         return [_read(outcome, decoder, function) for outcome in answer.outcomes]
 
     def send(self, file: str | Path) -> None:
-        self._unsent[f"{SENT}/{Path(file).name}"] = Path(file).read_bytes()
+        self._unsent[f"{SENT}/{Path(file).name}"] = _first_seen(Path(file))
+
+
+@functools.cache
+def _first_seen(file: Path) -> bytes:
+    """An edit waits for the next start, when the elites are measured again."""
+    return file.read_bytes()
 
 
 def _read(outcome: wire.Outcome, decoder: "msgspec.json.Decoder[T]", function: str) -> T | Crash:
@@ -115,7 +122,7 @@ def main() -> None:
     host, file = Host(), Path(wire.ENTRY_FILE).absolute()
     sys.path.insert(0, str(file.parent))
     try:
-        module = runpy.run_path(str(file), run_name="evaluate")
+        module = vars(importlib.import_module(file.stem))
         if not callable(module.get("evaluate")):
             raise NameError(f"{file.name} must define a function evaluate(candidate)")
         host.say(wire.Declared(tuple(module.get("AXES", ())), "held_out" in module))
@@ -123,7 +130,9 @@ def main() -> None:
             host.say(_stage(module, host.hear(wire.Begin).stage, Remote(host)))
     except BaseException as error:  # noqa: BLE001
         told = traceback.TracebackException.from_exception(error)
-        told.stack[:] = [frame for frame in told.stack if frame.filename != __file__ and "runpy" not in frame.filename]
+        told.stack[:] = [
+            frame for frame in told.stack if frame.filename != __file__ and "importlib" not in frame.filename
+        ]
         host.say(wire.Faulted("".join(told.format()).encode(errors="replace").decode().rstrip()))
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fishbowl_orchestrator import trends
+from fishbowl_orchestrator.evolution import library
 from fishbowl_orchestrator.evolution.panel import DIMENSIONS
 from fishbowl_orchestrator.evolution.standing import standing
 from fishbowl_orchestrator.genome.genome import MEMORY, PROMPT, Genome, text
@@ -64,7 +65,7 @@ class Briefer:
         return render(
             "propose",
             self.overrides,
-            **self._standing_orders(attempt),
+            **self._standing_orders(attempt, parent),
             standing=standing(self.store, attempt, self.settings) if self.settings.measured else None,
             setbacks=[entry for entry in recent[-SETBACKS:] if entry.verdict and entry.verdict.outcome != "accepted"],
             brief=brief,
@@ -76,15 +77,19 @@ class Briefer:
             dropped=_lost(recent[-1].verdict, strand) if recent and recent[-1].verdict else [],
         )
 
-    def repair(self, attempt: Attempt, rationale: str, error: str) -> str:
-        return render("repair", **self._standing_orders(attempt), rationale=rationale, error=error)
+    def repair(self, attempt: Attempt, broken: Genome, rationale: str, error: str) -> str:
+        return render("repair", **self._standing_orders(attempt, broken), rationale=rationale, error=error)
 
-    def _standing_orders(self, attempt: Attempt) -> dict[str, object]:
+    def _standing_orders(self, attempt: Attempt, genome: Genome) -> dict[str, object]:
+        """A helper that the genome holds is listed at that version."""
+        kept = self.store.library
+        held = {name: kept.find(name, source) for name, source in library.helpers(genome).items()}
+        helpers = {helper.name: helper for helper in kept.offered()} | held
         return {
             "generation": attempt.generation,
             "settings": self.settings,
             "lessons": self.store.lessons.rules() if self.settings.lessons else [],
-            "helpers": self.store.library.offered() if self.settings.library else [],
+            "helpers": list(filter(None, helpers.values())) if self.settings.library else [],
         }
 
 

@@ -106,6 +106,9 @@ def _figures(store: Store, calls: int, cost: int, curve: tuple[Point, ...]) -> F
         coverage=coverage,
         best=champion.score,
         held_out=champion.held_out,
+        held_out_crashed=None
+        if champion.held_out is None and not champion.held_out_error
+        else int(bool(champion.held_out_error)),
         tools=len({helper.name for helper in helpers}),
         inherited_calls=sum(helper.inherited_calls for helper in helpers),
         retries=history.retries(),
@@ -124,6 +127,7 @@ def _conditions(rig: Rig) -> dict[str, object]:
     return {
         "demo": rig.source.demo,
         **{f"models.{key}": value for key, value in settings.models.model_dump().items()},
+        **{f"sandbox.{key}": getattr(settings.sandbox, key) for key in ("image", "memory", "cpus")},
         **{f"evolution.{key}": value for key, value in evolution.items()},
     }
 

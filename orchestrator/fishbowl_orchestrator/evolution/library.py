@@ -17,21 +17,25 @@ MOST_OFFERS = 3
 LONGEST_HELPER = 6000
 
 
+def path_of(name: str) -> str:
+    return f"{FOLDER}{name}.py"
+
+
 def helpers(genome: Genome) -> dict[str, bytes]:
     named = ((PATH.fullmatch(path), file) for path, file in genome.items())
-    return {found[1]: file.content for found, file in named if found and not keyword.iskeyword(found[1])}
+    return {found[1]: file.content for found, file in named if found and _defines(file.content, found[1])}
 
 
 def holding(genome: Genome, wanted: Mapping[str, bytes]) -> Genome:
     """With these helpers too, and an index of all that it then has."""
-    files = {**genome, **{f"{FOLDER}{name}.py": File(source) for name, source in wanted.items()}}
+    files = {**genome, **{path_of(name): File(source) for name, source in wanted.items()}}
     imports = "".join(f"from lib.{name} import {name}\n" for name in sorted(helpers(files)))
     return dict(sorted((files | {INDEX: File(f'"""Helpers from the library."""\n\n{imports}'.encode())}).items()))
 
 
 def trimmed(genome: Genome) -> Genome:
     unnamed, kept = helpers(genome), {}
-    rest = {path: file for path, file in genome.items() if path != INDEX and not PATH.fullmatch(path)}
+    rest = {path: file for path, file in genome.items() if path not in (INDEX, *map(path_of, unnamed))}
     sources = [file.content for file in code_of(rest).values()]
     imported = any(re.search(rb"\b(import|from) lib\b", source) for source in sources)
     for source in sources:
@@ -52,6 +56,10 @@ def refusals(offers: Mapping[str, bytes]) -> dict[str, str]:
     return late | {
         name: f"it is over {LONGEST_HELPER:,} bytes" for name, s in offers.items() if len(s) > LONGEST_HELPER
     }
+
+
+def _defines(source: bytes, name: str) -> bool:
+    return not keyword.iskeyword(name) and bool(re.search(rb"(?m)^def %s\b" % name.encode(), source))
 
 
 def _names(source: bytes, name: bytes) -> bool:

@@ -42,7 +42,7 @@ async def open_bench(evaluator: Evaluator, sandboxes: Sandboxes, spec: Spec, siz
 class Measurer:
     def __init__(self, bench: Bench, store: Store, report: Report) -> None:
         self.evaluator, self._pool, self._store, self._report = bench.evaluator, bench.pool, store, report
-        self._archive = store.archive
+        self._archive, self._tried = store.archive, set[int]()
 
     async def check(self, child: Genome) -> Checked:
         if (twin := self._archive.twin(fingerprint(child))) is not None:
@@ -69,32 +69,42 @@ class Measurer:
     async def catch_up(self) -> None:
         """Measures what a person put in `data/`, and the elites too if the evaluator has changed."""
         history, archive, version = self._store.history, self._archive, self.evaluator.version
-        head = self._store.sync()
+        head, given = self._store.sync(), history.given()
         if archive.evaluator != version:
-            if elites := archive.elites():
-                self._report(Notice(f"The evaluator has changed, so the {len(elites)} elites are measured again."))
-            entries = {entry.id: entry for entry in (*map(history.entry, elites), history.given(), head)}
-            measures = {number: await self._measured(entry) for number, entry in entries.items()}
-            if all(measure.error for measure in measures.values()):
-                raise UsageError(
-                    f"The genome in data/ gets no score, so there is nothing to evolve from:\n{measures[head.id].error}"
-                )
-            archive.rebuild(version, self.evaluator.axes, measures)
-            if head.verdict and (champion := archive.champion()):
-                self._store.crown(champion)
-                self._store.sync()
-        else:
-            for entry in (history.given(), head):
-                archive.offer(entry.id, await self._measured(entry))
+            await self._start_afresh(head, given)
+        for entry in (given, head):
+            archive.offer(entry.id, await self._measured(entry))
+        score = (await self._measured(given)).score
+        if given.kind == "rollback" and score is not None and (count := archive.cut_back(given.id, score)):
+            self._report(Notice(f"After the rollback, {count} elites that score above {score:g} are set aside."))
+
+    async def _start_afresh(self, head: Entry, given: Entry) -> None:
+        archive = self._archive
+        if elites := archive.elites():
+            self._report(Notice(f"The evaluator has changed, so the {len(elites)} elites are measured again."))
+        entries = {entry.id: entry for entry in (*map(self._store.history.entry, elites), given, head)}
+        measures = {number: await self._measured(entry) for number, entry in entries.items()}
+        if all(measure.error for measure in measures.values()):
+            why = measures[head.id].error
+            raise UsageError(f"The genome in data/ gets no score, so there is nothing to evolve from:\n{why}")
+        archive.adopt(self.evaluator.version, self.evaluator.axes)
+        if head.verdict and (champion := archive.champion()):
+            self._store.crown(champion)
+            self._store.sync()
 
     async def _measured(self, entry: Entry) -> Measure:
-        if measure := self._archive.measure(entry.id, self.evaluator.version):
+        """A crash is tried again once in each run, since the cause may have been a setting."""
+        measure = self._archive.measure(entry.id, self.evaluator.version)
+        if measure and (not measure.error or entry.id in self._tried):
             return measure
+        self._tried.add(entry.id)
         genome = self._store.genome(entry)
         measure = await self.with_held_out(genome, await self.evaluator.measure(self._pool, genome))
         with transaction(self._store.db):
             self._archive.note(entry.id, self.evaluator.version, measure, scenes=True)
         said = f"crashes: {one_line(measure.error, 300)}" if measure.error else f"scores {measure.score:g}."
+        if entry.kind == "edit" and not measure.error and not self._archive.admits(measure):
+            said += " Its code beats no elite, so only its prompt and memory are handed on."
         self._report(Notice(f"{entry.label.capitalize()} {said}", warning=bool(measure.error)))
         return measure
 

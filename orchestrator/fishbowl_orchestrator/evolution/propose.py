@@ -27,6 +27,8 @@ class Commission:
     genome: Genome
     instructions: str
     retry: bool = False
+    # The helpers in the genome that the library has admitted.
+    helpers: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

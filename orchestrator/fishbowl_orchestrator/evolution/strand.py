@@ -40,7 +40,7 @@ class Strand:
         self._name, self._steps, self._stages = name, steps, stages
         self._attempt, self._genomes = steps.attempt, steps.store.genomes
         self._parent_entry = steps.store.history.entry(self._attempt.parent)
-        self.parent = steps.store.genome(self._parent_entry)
+        self.parent = steps.store.inheritance(self._attempt)
 
     async def run(self) -> Child:
         """Raises `Void`."""
@@ -54,7 +54,7 @@ class Strand:
         if not (error := first.checked.error) or not self._stages.settings.retry:
             return first
         broken = self._genomes.genome(proposal.commit)
-        instructions = self._stages.briefer.repair(self._attempt, proposal.rationale, error)
+        instructions = self._stages.briefer.repair(self._attempt, broken, proposal.rationale, error)
         retry = await self._propose("retry", broken, instructions)
         if retry.commit is None:
             reason = f"its retry failed ({retry.problem}) after: {error}"
@@ -85,7 +85,9 @@ class Strand:
     async def _propose(self, step: str, genome: Genome, instructions: str) -> Proposal:
         async def propose() -> Proposal:
             self._stages.report(Stage(self._attempt.generation, step, self._name))
-            work = Commission(self._attempt, self._name, self._stocked(genome), instructions, retry=step == "retry")
+            stocked, admitted = self._stocked(genome), self._steps.store.library.find
+            known = frozenset(name for name, source in library.helpers(stocked).items() if admitted(name, source))
+            work = Commission(self._attempt, self._name, stocked, instructions, step == "retry", known)
             try:
                 child, rationale = await self._stages.proposer.propose(work)
             except Unusable as error:

@@ -44,7 +44,7 @@ async def open_workshop(rig: Rig, db: sqlite3.Connection, *, wait: bool) -> Asyn
     async with AsyncExitStack() as stack:
         evaluator = None
         if settings.measured:
-            opening = open_evaluator(rig.project.evaluator, settings.parallel, settings.evaluation_timeout)
+            opening = open_evaluator(rig.project.evaluator, settings.parallel, settings.evaluation_timeout, rig.report)
             evaluator = await stack.enter_async_context(opening)
             if settings.select == "archive" and not evaluator.axes:
                 raise UsageError(
@@ -64,6 +64,8 @@ def take_up_history(store: Store, *, demo: bool, measured: bool) -> None:
         if demo:
             raise UsageError(f"Generation {attempt.generation} is partly paid for. Finish it without --demo first.")
         store.abandon()
+    if not demo:
+        store.lessons.forget_the_demo()
     if not measured:
         store.abandon_measured()
     if not store.unfinished():

@@ -82,7 +82,8 @@ async def open_gateway(
     way_out = route.provider, route.extra_ca, route.proxy, route.no_proxy, started.host_alias
     with closing(started.process):
         async with supervised(_attend(link, attendant, ask)):
-            await gateway.order(lambda number: protocol.Start(number, run.id, *way_out, route.capture))
+            # It is not waited for. Later orders queue behind this one, and other work goes on while it loads.
+            await link.send(protocol.Start(0, run.id, *way_out, route.capture))
             yield gateway
 
 

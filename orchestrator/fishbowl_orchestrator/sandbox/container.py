@@ -72,6 +72,10 @@ class Container:
     async def state(self) -> dict[str, Any]:
         return dict((await self._daemon.call(self._api.inspect_container, self.name))["State"])
 
+    async def cpu_seconds(self) -> float:
+        stats: Any = await self._daemon.call(self._api.stats, self.name, stream=False, one_shot=True)
+        return float(stats["cpu_stats"]["cpu_usage"]["total_usage"]) / 1e9
+
     async def stop(self) -> Completed:
         """Docker says that memory ran out only once the container has stopped."""
         await self.signal()
@@ -159,6 +163,9 @@ class Container:
 class Running:
     container: Container
     process: Attached
+
+    async def cpu_seconds(self) -> float:
+        return await self.container.cpu_seconds()
 
     async def stop(self) -> Completed:
         # Docker does not call a container stopped until all that it printed has been taken.

@@ -104,6 +104,9 @@ class Program(Protocol):
     @property
     def process(self) -> Process: ...
 
+    async def cpu_seconds(self) -> float:
+        """What the whole sandbox has used, by a count that nothing in it can change."""
+
     async def stop(self) -> Completed:
         """Kills the command if it still runs, and says how it ended."""
 

@@ -69,23 +69,45 @@ class Archive:
         bare = msgspec.json.encode(msgspec.structs.replace(measure, scenes="[]")).decode()
         packed = zlib.compress(measure.scenes.encode()) if scenes else None
         values = entry, evaluator, measure.fingerprint, measure.score, bare, packed
-        self._db.execute("INSERT INTO measures VALUES (?, ?, ?, ?, ?, ?)", values)
+        self._db.execute("INSERT OR REPLACE INTO measures VALUES (?, ?, ?, ?, ?, ?, 0)", values)
 
     def offer(self, entry: int, measure: Measure) -> bool:
         if admitted := self.admits(measure):
             self._db.execute("INSERT OR REPLACE INTO elites VALUES (?, ?, ?)", (_cell(measure), entry, measure.score))
         return admitted
 
-    def rebuild(self, evaluator: str, axes: Sequence[Axis], measures: dict[int, Measure]) -> None:
+    def adopt(self, evaluator: str, axes: Sequence[Axis]) -> None:
+        """From all that this version has measured, so an evaluator that is changed back gets its elites back."""
         with transaction(self._db):
             facts = {"evaluator": evaluator, "axes": msgspec.json.encode(axes).decode()}
             self._db.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", facts.items())
-            self._db.execute("DELETE FROM elites")
-            for entry, measure in sorted(measures.items()):
-                self.offer(entry, measure)
-                # History shows an entry's last measure, and an evaluator can be changed back.
-                last = "UPDATE measures SET rowid = (SELECT max(rowid) + 1 FROM measures)"
-                self._db.execute(f"{last} WHERE entry = ? AND evaluator = ?", (entry, evaluator))
+            # History shows an entry's last measure.
+            self._db.execute(
+                "UPDATE measures SET rowid = rowid + ? WHERE evaluator = ?",
+                (self._db.execute("SELECT max(rowid) FROM measures").fetchone()[0], evaluator),
+            )
+            self._refill()
+
+    def cut_back(self, rollback: int, score: float) -> int:
+        """Sets aside all that scores higher, once for each rollback. Returns how many elites that was."""
+        if self._fact("rollback") == str(rollback):
+            return 0
+        with transaction(self._db):
+            count: int = self._db.execute("SELECT count(*) FROM elites WHERE score > ?", (score,)).fetchone()[0]
+            self._db.execute("INSERT OR REPLACE INTO facts VALUES ('rollback', ?)", (str(rollback),))
+            query = "UPDATE measures SET set_aside = coalesce(score > ?, 0) WHERE evaluator = ?"
+            self._db.execute(query, (score, self.evaluator))
+            self._refill()
+        return count
+
+    def _refill(self) -> None:
+        self._db.execute("DELETE FROM elites")
+        query = """
+            SELECT entry, measure FROM measures JOIN entries ON entries.id = entry
+            WHERE evaluator = ? AND NOT set_aside AND coalesce(outcome, 'accepted') = 'accepted' ORDER BY entry
+        """
+        for entry, measure in self._db.execute(query, (self.evaluator,)).fetchall():
+            self.offer(entry, msgspec.json.decode(measure, type=Measure))
 
     def _fact(self, name: str) -> str | None:
         row = self._db.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()

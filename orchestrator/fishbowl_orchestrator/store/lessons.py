@@ -57,7 +57,8 @@ class Lessons:
             JOIN entries AS child ON child.kind = 'generation' AND child.generation = later.generation
             JOIN entries AS parent ON parent.id = child.parent
             WHERE later.generation > ?1 AND NOT (parent.kind = 'generation' AND parent.generation = earlier.generation)
-                AND NOT EXISTS (SELECT 1 FROM lessons WHERE signature = later.signature)
+                AND NOT EXISTS (SELECT 1 FROM lessons WHERE signature = later.signature
+                    AND (state != 'retired' OR until > ?1))
                 AND (SELECT count(*) FROM lessons WHERE state = 'active' AND signature IS NULL) < ?2
             ORDER BY later.generation, later.signature LIMIT 1
             """,
@@ -72,6 +73,8 @@ class Lessons:
     def learn(self, signature: str, rule: str) -> bool:
         """False if a rule says that already."""
         with transaction(self._db):
+            # A rule that was retired long ago gives way to a new try.
+            self._db.execute("DELETE FROM lessons WHERE signature = ?", (signature,))
             if new := self._alike(rule) is None and self._make_room():
                 self._insert(signature, rule, "active")
             else:
@@ -94,6 +97,13 @@ class Lessons:
         if number not in [lesson.id for lesson in self.listed("active", "retired")]:
             raise UsageError(f"There is no rule {number}. See `fishbowl lessons`.")
         self._end(number, "removed")
+
+    def forget_the_demo(self) -> None:
+        """Its slips say nothing of a real model's."""
+        demo = "SELECT generation FROM entries WHERE kind = 'generation' AND demo"
+        with transaction(self._db):
+            self._db.execute(f"DELETE FROM lessons WHERE signature IS NOT NULL AND since IN ({demo})")
+            self._db.execute(f"DELETE FROM crashes WHERE generation IN ({demo})")
 
     def retire_the_useless(self) -> list[Lesson]:
         tried = [one for one in self.listed("active") if one.signature and one.generations_after >= PROBATION]

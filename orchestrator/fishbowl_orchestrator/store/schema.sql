@@ -158,6 +158,8 @@ CREATE TABLE measures (
     score       REAL,
     measure     TEXT NOT NULL,
     scenes      BLOB,
+    -- It outscored the target of a rollback, and so is out of the archive.
+    set_aside   INTEGER NOT NULL DEFAULT 0,
     UNIQUE (entry, evaluator)
 );
 CREATE INDEX measures_by_fingerprint ON measures (fingerprint);

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from fishbowl_orchestrator.errors import UsageError
 from fishbowl_orchestrator.genome.diff import changed
 from fishbowl_orchestrator.genome.folder import files_in, rewrite
-from fishbowl_orchestrator.genome.genome import BadGenome, Genome, admit
+from fishbowl_orchestrator.genome.genome import MEMORY, PROMPT, BadGenome, Genome, admit
 from fishbowl_orchestrator.genome.shape import shape
 from fishbowl_orchestrator.project import Project
 from fishbowl_orchestrator.runs import live_runs
@@ -45,6 +45,21 @@ class Store:
     def genome(self, entry: Entry) -> Genome:
         assert entry.genome
         return self.genomes.genome(entry.genome)
+
+    def inheritance(self, attempt: Attempt) -> Genome:
+        """The parent's genome, with the prompt and memory that a person has put in place since the parent was begun."""
+        edit = self.db.execute(
+            """
+            SELECT genome FROM entries WHERE outcome IS NULL AND time <= (SELECT began FROM attempts WHERE id = ?)
+            AND time > (SELECT coalesce(began, time) FROM entries LEFT JOIN attempts ON attempts.id = attempt
+                WHERE entries.id = ?)
+            ORDER BY id DESC LIMIT 1
+            """,
+            (attempt.id, attempt.parent),
+        ).fetchone()
+        given = self.genomes.genome(edit[0]) if edit else {}
+        words = {path: given[path] for path in (PROMPT, MEMORY) if path in given}
+        return {**self.genome(self.history.entry(attempt.parent)), **words}
 
     def sync(self) -> Entry:
         """Makes `data/` and the accepted genome agree, and returns its entry. A person's edit wins, as an entry."""

@@ -25,6 +25,7 @@ class Figures(Struct, frozen=True):
     best: float | None = None
     # The champion's.
     held_out: float | None = None
+    held_out_crashed: int | None = None
     tools: int = 0
     inherited_calls: int = 0
     retries: int = 0
