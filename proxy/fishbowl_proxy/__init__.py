@@ -5,6 +5,7 @@ policy    The rules that decide an ordinary request. Deny wins, and what no rule
 call      A request on one of the provider's model routes. It is vetted, paid for in advance, and metered.
 grant     The host's permission for one call. It carries the credential and the most that the call may write.
 audit     The hash-chained log. A request is written to it before it is sent.
+journal   One door's share of that log, bounded so that no sandbox can fill the disk.
 body      What a request or a response held. Some are kept beside the log, after `redaction`.
 
 Only `edge` imports mitmproxy or touches the network. The rest takes values and returns values, and runs on

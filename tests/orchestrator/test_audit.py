@@ -2,8 +2,8 @@ import asyncio
 
 from fishbowl_orchestrator.audit.traffic import read_traffic
 from fishbowl_orchestrator.audit.verify import verify
+from fishbowl_proxy import journal
 from fishbowl_proxy.audit import AuditLog
-from fishbowl_proxy.edge import journal
 from fishbowl_proxy.policy.decide import Decision
 from fishbowl_proxy.policy.rules import Request
 from fishbowl_proxy.protocol import Caller

@@ -1,7 +1,7 @@
 """The only part of the gateway that imports mitmproxy or touches the network. It runs in the gateway's image.
 
 __main__    obeys the host's messages, which come over the `channel`
-door        listens on one sandbox's socket, and keeps its `journal` of audit records
+door        listens on one sandbox's socket, and keeps its journal of audit records
 connection  is one client of a door; it hands mitmproxy's hooks to an exchange
 exchange    is one request and its response: an `ordinary` one, or a `model` call
 tap         copies an exchange's bodies, if they are to be kept

@@ -17,8 +17,8 @@ from fishbowl_proxy.bodies import BodyStore
 from fishbowl_proxy.edge.channel import Channel
 from fishbowl_proxy.edge.connection import Connection
 from fishbowl_proxy.edge.exchange import page
-from fishbowl_proxy.edge.journal import Journal
 from fishbowl_proxy.edge.network import Network
+from fishbowl_proxy.journal import Journal
 from fishbowl_proxy.policy.decide import Policy
 from fishbowl_proxy.policy.rules import Request
 from fishbowl_proxy.protocol import CA_NAME, RELAY_PORT, SOCKET_NAME, Access, Caller
