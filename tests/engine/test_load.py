@@ -8,17 +8,12 @@ import pytest
 from fishbowl_orchestrator.audit.traffic import read_traffic
 from fishbowl_orchestrator.tasks import together
 from fishbowl_proxy.protocol import Access, Secret
-from support.gateway import open_bench
+from support.gateway import open_bench, peak_memory
 from support.servers import serve
 
 pytestmark = pytest.mark.anyio
 MIB = 2**20
 BLOCK = bytes(range(256)) * 4096
-
-
-async def peak_memory(bench):
-    done = await bench.gateway.container.run(["sh", "-c", "cat /proc/[0-9]*/status"], timeout=100)
-    return max(map(int, re.findall(rb"VmHWM:\s+(\d+)", done.stdout))) * 1024
 
 
 async def test_memory_stays_flat_under_a_big_download_a_big_upload_and_a_slow_reader(client):

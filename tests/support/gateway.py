@@ -1,6 +1,7 @@
 """A real gateway with real sandboxes behind it, kept up for a whole module of tests."""
 
 import json
+import re
 import textwrap
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
@@ -116,3 +117,8 @@ async def open_bench(state, provider_url, *, doors=1, attendant=None, **route):
         route = Route(Provider("anthropic", provider_url), CA.cert_pem.bytes().decode(), **route)
         async with open_engine(run) as engine, open_gateway(engine, run, route, attendant, doors=doors) as gateway:
             yield Bench(run, engine, gateway, attendant)
+
+
+async def peak_memory(bench):
+    done = await bench.gateway.container.run(["sh", "-c", "cat /proc/[0-9]*/status"], timeout=100)
+    return max(map(int, re.findall(rb"VmHWM:\s+(\d+)", done.stdout))) * 1024

@@ -14,12 +14,14 @@ from fishbowl_orchestrator.text import one_line
 COMMAND = ("python3", "-B", f"{KIT}/code/fishbowl_agent/candidate.py")
 # A set's order must not change from one evaluation to the next.
 ENVIRONMENT = {"PYTHONHASHSEED": "0"}
+# This many in a row that die as they start are no accident.
+STILLBORN = 3
 
 
 class Pool:
     def __init__(self, sandboxes: Sandboxes, spec: Spec, size: int) -> None:
         self._sandboxes, self._spec = sandboxes, replace(spec, env=ENVIRONMENT, door=None, mounts=())
-        self.cpus = spec.limits.cpus
+        self.cpus, self._stillborn = spec.limits.cpus, 0
         self._room = asyncio.Semaphore(size)
         self._ready: asyncio.Queue[tuple[Program, asyncio.Event]] = asyncio.Queue()
 
@@ -49,6 +51,11 @@ class Pool:
         async with self._sandboxes.start(self._spec, COMMAND) as program:
             if await program.process.stdout.readline() != b"ready\n":
                 said = one_line((await program.process.stderr.read(2000)).decode(errors="replace"), 500)
-                raise EngineError(f"An evaluation sandbox did not start: {said or 'it was killed'}")
+                self._stillborn += 1
+                if self._stillborn >= STILLBORN:
+                    raise EngineError(f"An evaluation sandbox did not start: {said or 'it was killed'}")
+                self._room.release()
+                return
+            self._stillborn = 0
             self._ready.put_nowait((program, finished := asyncio.Event()))
             await finished.wait()

@@ -1,0 +1,15 @@
+"""Usage: scripts/bench [NAME...]. With no name, all but the three slow ones."""
+
+import sys
+from importlib import import_module
+
+from support.scratch import scratch_home
+
+USUAL = ("startup", "traffic", "evaluation", "reports", "peer")
+SLOW = ("soak", "helix", "audit")
+
+if unknown := set(sys.argv[1:]) - {*USUAL, *SLOW}:
+    sys.exit(f"There is no benchmark {min(unknown)!r}. There are: {', '.join(USUAL + SLOW)}.")
+for name in sys.argv[1:] or USUAL:
+    with scratch_home() as home:
+        import_module(f"benchmarks.{name}").main(home)

@@ -1,0 +1,51 @@
+"""One evaluation in a sandbox that was started in advance, beside a cold `docker run` of the same function."""
+
+import asyncio
+import time
+
+from benchmarks.pairs import docker_run, report, seconds
+from fishbowl_orchestrator.evaluation.evaluator import open_evaluator
+from fishbowl_orchestrator.evolution.measure import open_bench
+from fishbowl_orchestrator.genome.genome import File
+from fishbowl_orchestrator.runs import begin_run
+from fishbowl_orchestrator.sandbox.engine import open_engine
+from fishbowl_orchestrator.sandbox.interface import Spec
+
+PROGRAM = "def f():\n    return sum(range(1000))\n"
+ROUNDS, IN_A_ROW, POOL = 15, 40, 2
+
+
+async def measure(home):
+    (home / "evaluator").mkdir()
+    (home / "evaluator/evaluate.py").write_text("def evaluate(candidate): return candidate.call('p.f', returns=int)")
+    cold = [*docker_run("sandbox", "--network", "none"), "python3", "-c", f"{PROGRAM}print(f())"]
+
+    async def evaluate():
+        began = time.perf_counter()
+        assert (await evaluator.measure(bench.pool, {"tools/p.py": File(PROGRAM.encode())})).score == 499500
+        return time.perf_counter() - began
+
+    async def settle():
+        while bench.pool.waiting < POOL:
+            await asyncio.sleep(0.05)
+        await asyncio.sleep(0.3)
+
+    with begin_run(home, "bench") as run:
+        async with (
+            open_engine(run) as engine,
+            open_evaluator(home / "evaluator", 1, 60) as evaluator,
+            open_bench(evaluator, engine, Spec("evaluation"), POOL) as bench,
+        ):
+            pairs = []
+            for _ in range(ROUNDS):
+                await settle()
+                pairs.append((await asyncio.to_thread(seconds, cold) * 1000, await evaluate() * 1000))
+            report("a cold run, beside an evaluation", pairs, "ms", "at least 10")
+            await settle()
+            print(
+                f"  sustained: {IN_A_ROW / sum([await evaluate() for _ in range(IN_A_ROW)]):.1f} evaluations a second"
+            )
+
+
+def main(home):
+    asyncio.run(measure(home))

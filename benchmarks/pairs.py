@@ -1,0 +1,34 @@
+"""Measuring two things side by side."""
+
+import subprocess
+import time
+from statistics import median
+
+from fishbowl_orchestrator.sandbox import labels
+from fishbowl_orchestrator.sandbox.daemon import Daemon
+from fishbowl_orchestrator.sandbox.images import Images
+
+
+def seconds(command, **options):
+    began = time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True, stdin=subprocess.DEVNULL, **options)
+    return time.perf_counter() - began
+
+
+def in_turns(ours, theirs, rounds):
+    """After one round to warm up. Taking turns gives both the same noise."""
+    return [(ours(), theirs()) for _ in range(rounds + 1)][1:]
+
+
+def report(name, pairs, unit, target=""):
+    """The median of each side, and the median and range of the ratios."""
+    ratios = sorted(ours / theirs for ours, theirs in pairs)
+    ours, theirs = (median(side) for side in zip(*pairs, strict=True))
+    spread = f"{median(ratios):.3g} ({ratios[0]:.3g} to {ratios[-1]:.3g}, n = {len(ratios)})"
+    print(f"{name:34}{ours:9.4g} beside {theirs:9.4g} {unit:5} ratio {spread:34}{target}", flush=True)
+
+
+def docker_run(image, *options, run="bench"):
+    """The start of a command line. It carries a label, so that what it leaves can be told from others' containers."""
+    tag = Images(Daemon(), print).own(image)
+    return ["docker", "run", "--rm", "--label", f"{labels.RUN}={run}", *options, tag]

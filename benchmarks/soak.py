@@ -1,0 +1,73 @@
+"""A thousand generations in one process: what it holds as it goes, and its time a generation beside a young project's.
+
+The provider answers at once and the evaluator takes next to nothing, so all of the time is fishbowl's own. Needs Linux.
+"""
+
+import re
+import time
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+
+import fishbowl
+from benchmarks.pairs import in_turns, report
+from fishbowl_orchestrator.sandbox import labels
+from fishbowl_orchestrator.sandbox.daemon import Daemon
+from support.cli import Folder, eventually, finish
+from support.curve import curve_project
+from support.provider import serve_provider
+
+GENERATIONS, SAMPLES, STRETCH = 1000, 10, 10
+
+
+def holdings(pid):
+    memory = int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e6
+    return memory, len(list(Path(f"/proc/{pid}/fd").iterdir()))
+
+
+def sample(folder, up):
+    """The median of five looks, since sandboxes come and go."""
+    looks = []
+    for _ in range(5):
+        left = folder.leftovers()
+        (gateway,) = (found for found in left if found["Labels"][labels.NAME] == "gateway")
+        inside = gateway_pid(gateway["Id"])
+        containers = sum("State" in found for found in left)
+        looks.append((*holdings(up.pid), *holdings(inside), containers, len(left) - containers))
+        time.sleep(0.2)
+    return [median(column) for column in zip(*looks, strict=True)]
+
+
+def gateway_pid(container):
+    with closing(Daemon().api) as api:
+        return api.top(container)["Processes"][-1][1]
+
+
+def stretch(folder):
+    """Milliseconds a generation, once the run has started."""
+    folder("up", "--generations", STRETCH + 3)
+    first, *_, last = fishbowl.history(folder.path)[-STRETCH - 1 :]
+    return (last.time - first.time) * 1000 / STRETCH
+
+
+def main(home):
+    def project(name):
+        folder = curve_project(Folder(home / name), provider)
+        folder.configure(budget={"total_usd": 1000})
+        return folder
+
+    def young():
+        folder = project(f"young-{time.monotonic_ns()}")
+        return stretch(folder)
+
+    with serve_provider() as provider:
+        old = project("old")
+        up = old.start("up", "--generations", GENERATIONS + 10)
+        print("generation   host MB  host fds  gateway MB  gateway fds  containers  volumes")
+        for mark in range(GENERATIONS // SAMPLES, GENERATIONS + 1, GENERATIONS // SAMPLES):
+            eventually(lambda mark=mark: time.sleep(0.5) or up.poll() or old.status().generation >= mark, 1000)
+            assert up.poll() is None, up.said()[-2000:]
+            print("{:10}{:10.1f}{:10}{:12.1f}{:13}{:12}{:9}".format(mark, *sample(old, up)), flush=True)
+        finish(up)
+        assert not old.leftovers()
+        report("a generation at 1,000, beside at 10", in_turns(lambda: stretch(old), young, 5), "ms", "at most 1.2")
