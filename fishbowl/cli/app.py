@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from fishbowl.cli.commands import assistant, audit, evolve, history, machine, policy, project, run, status
+from fishbowl.cli.commands import assistant, audit, dashboard, evolve, history, machine, policy, project, run, status
 from fishbowl.cli.output import complain
 from fishbowl_orchestrator.errors import Exit, FishbowlError
 
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for topic in (project, evolve, assistant, status, history, run, policy, audit, machine):
+for topic in (project, evolve, assistant, status, history, run, policy, audit, dashboard, machine):
     app.add_typer(topic.commands)
 
 

@@ -1,0 +1,41 @@
+"""The same page twice: live on loopback, and as one file."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fishbowl.cli.output import say, tell
+from fishbowl_orchestrator.errors import Exit, UsageError
+from fishbowl_orchestrator.project import Project
+
+commands = typer.Typer()
+
+
+@commands.command()
+def dashboard(port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 0) -> None:
+    """Serve a live, read-only page on loopback, and print its address."""
+    from fishbowl.dashboard.server import serve
+
+    def announce(address: str) -> None:
+        say(address)
+        sys.stdout.flush()
+        tell("Whoever has this address, on this machine, can read the project. Ctrl-C stops the dashboard.")
+
+    with suppress(KeyboardInterrupt):
+        serve(Project.find(Path.cwd()), port, announce)
+    raise typer.Exit(Exit.INTERRUPTED)
+
+
+@commands.command()
+def report(file: Annotated[Path, typer.Argument(metavar="FILE.html")]) -> None:
+    """Write the dashboard as one file, which opens anywhere with no server."""
+    from fishbowl.dashboard import report as reports
+
+    # It is overwritten, and a slip of the tab key must not cost a source file.
+    if file.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"A report's name ends in .html, and {file} does not.")
+    size = file.write_bytes(reports.report(Project.find(Path.cwd()), reports.Limits()).encode())
+    tell(f"Wrote {file} ({size / 1e6:.1f} MB). It holds code, letters, tasks and URLs: read it before you share it.")

@@ -1,0 +1,24 @@
+"""Each document by its name."""
+
+from collections.abc import Callable
+
+from fishbowl.dashboard.documents import archive, entry, generations, learning, letters, overview, scores, traffic
+from fishbowl.dashboard.documents.source import Document, Query, Source
+
+DOCUMENTS: dict[str, Callable[[Source, Query], Document]] = {
+    "status": overview.status,
+    "spend": overview.spend,
+    "scores": scores.scores,
+    "generations": generations.generations,
+    "entry": entry.entry,
+    "files": entry.files,
+    "letters": letters.letters,
+    "lessons": learning.lessons,
+    "tools": learning.tools,
+    "archive": archive.archive,
+    "scenes": archive.scenes,
+    "requests": traffic.requests,
+    "request": traffic.request,
+    "summary": traffic.summary,
+    "integrity": traffic.integrity,
+}

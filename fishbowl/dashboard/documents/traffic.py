@@ -1,0 +1,54 @@
+"""The audit log: a page of requests, one request, a summary, and whether the log is intact."""
+
+import time
+
+from msgspec.structs import asdict
+
+from fishbowl.dashboard.documents.source import Document, Query, Source, page_size
+from fishbowl_orchestrator.audit import query as log
+from fishbowl_orchestrator.audit.filter import Filter
+from fishbowl_orchestrator.audit.summary import summarise
+from fishbowl_orchestrator.audit.traffic import Line
+from fishbowl_orchestrator.audit.verify import verify
+from fishbowl_orchestrator.errors import UsageError
+
+ASKED = ("time", "sandbox", "role", "generation", "method", "scheme", "host", "port", "path", "model")
+DECIDED = ("decision", "rule", "reason", "addresses", "placeholders", "strays")
+ANSWERED = ("status", "bytes_sent", "bytes_received", "duration_ms", "error", "cost", "estimated")
+
+
+def requests(source: Source, query: Query) -> Document:
+    size, after = page_size(query), query.get("after")
+    lines = list(log.query(source.project.state, _filter(query), limit=size + 1, newest_first=True, after=after))
+    return {"rows": list(map(row_of, lines[:size])), "more": len(lines) > size}
+
+
+def request(source: Source, query: Query) -> Document:
+    if not (line := log.find(source.project.state, name := query.get("id", ""))):
+        raise UsageError(f"The audit log has no request {name!r}.")
+    return row_of(line)
+
+
+def summary(source: Source, query: Query) -> Document:
+    found = summarise(source.project.state, _filter(query))
+    # As pairs, since JavaScript would reorder a key that looks like a number.
+    return vars(found) | {name: list(getattr(found, name).items()) for name in ("hosts", "denials", "errors")}
+
+
+def integrity(source: Source, _: Query) -> Document:
+    return {"time": time.time(), "chains": verify(source.project.state)}
+
+
+def row_of(line: Line) -> Document:
+    result = line.result
+    return {
+        "id": line.id,
+        **{name: getattr(line.request, name) for name in (*ASKED, *DECIDED)},
+        **{name: getattr(result, name, None) for name in ANSWERED},
+        "usage": asdict(result.usage) if result and result.usage else None,
+        "incomplete": result is None,
+    }
+
+
+def _filter(query: Query) -> Filter:
+    return Filter.parse(**{name: text for name, text in query.items() if name not in ("after", "count")})

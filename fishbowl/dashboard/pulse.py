@@ -1,0 +1,22 @@
+"""Telling cheaply whether anything has changed."""
+
+import hashlib
+import sqlite3
+
+from fishbowl_orchestrator.project import Project
+from fishbowl_orchestrator.runs import live_runs
+from fishbowl_orchestrator.settings.variables import mark
+
+
+def pulse(project: Project, db: sqlite3.Connection) -> dict[str, str]:
+    """`db` must be the same connection each time: SQLite counts the commits of others for each one apart."""
+    runs = [live.run.id for live in live_runs(project.state)]
+    commits = db.execute("PRAGMA data_version").fetchone()[0]
+    return {
+        "store": _stamp(runs, commits, mark(project.settings_file), mark(project.env_file)),
+        "log": _stamp(runs, *map(mark, sorted(project.state.glob("audit/*.jsonl")))),
+    }
+
+
+def _stamp(*facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]

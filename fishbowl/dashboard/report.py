@@ -1,0 +1,79 @@
+"""Choosing what a report holds. It is for sharing, so it is bounded, and has no bodies and no path of this machine."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from fishbowl.dashboard.documents import DOCUMENTS
+from fishbowl.dashboard.documents.source import Document, Source, reading
+from fishbowl.dashboard.encoding import encode
+from fishbowl.dashboard.page import one_file
+from fishbowl_orchestrator.errors import UsageError
+from fishbowl_orchestrator.project import Project
+
+WHOLE = ("status", "spend", "scores", "lessons", "tools", "archive", "summary", "integrity")
+
+
+@dataclass(frozen=True)
+class Limits:
+    generations: int = 10_000
+    # Of these, the latest in full, and the best of the archive with their files and pictures.
+    entries: int = 200
+    elites: int = 64
+    # For each of those two.
+    megabytes: int = 8
+    letters: int = 500
+    requests: int = 2000
+    denials: int = 500
+
+
+def report(project: Project, limits: Limits) -> str:
+    with reading(project) as source:
+        held = {name: DOCUMENTS[name](source, {}) for name in WHOLE}
+        held["status"] = _without_paths(held["status"], project)
+        for name in ("generations", "letters"):
+            held[name] = DOCUMENTS[name](source, {"count": str(getattr(limits, name))})
+        held["requests"] = _requests(source, limits, [finding.request for finding in held["summary"]["findings"]])
+        rows = held["generations"]["rows"]
+        best = [row["ref"] for row in rows if row["head"]] + [elite["ref"] for elite in held["archive"]["elites"]]
+        room = limits.megabytes * 10**6
+        held |= _details(source, ("entry", "files", "scenes"), list(dict.fromkeys(best))[: limits.elites], room)
+        held |= _details(source, ("entry",), [row["ref"] for row in rows[: limits.entries]], room)
+    return one_file(encode({"time": time.time(), "limits": asdict(limits), "documents": held}))
+
+
+def _details(source: Source, names: tuple[str, ...], refs: Iterable[str], room: int) -> dict[str, Document]:
+    held = {}
+    for ref in refs:
+        try:
+            found = {f"{name}?ref={ref}": DOCUMENTS[name](source, {"ref": ref}) for name in names}
+        except UsageError as error:
+            # One lost genome is said in its place, and the rest is still written.
+            problem = _without_paths({"error": str(error)}, source.project)
+            found = {f"{name}?ref={ref}": problem for name in names}
+        if (size := len(encode(found))) <= room:
+            held |= found
+            room -= size
+    return held
+
+
+def _requests(source: Source, limits: Limits, noted: list[str]) -> Document:
+    latest = DOCUMENTS["requests"](source, {"count": str(limits.requests)})
+    denied = DOCUMENTS["requests"](source, {"count": str(limits.denials), "decision": "deny"})
+    rows = [*latest["rows"], *denied["rows"], *(DOCUMENTS["request"](source, {"id": name}) for name in noted)]
+    distinct = {row["id"]: row for row in rows}.values()
+    return {"rows": sorted(distinct, key=lambda row: -row["time"]), "more": latest["more"]}
+
+
+def _without_paths(document: Document, project: Project) -> Document:
+    """The host's own messages name files in full."""
+
+    def shorten(value: object) -> object:
+        if isinstance(value, dict):
+            return _without_paths(value, project)
+        if isinstance(value, str):
+            return value.replace(str(project.folder), "PROJECT").replace(f" {Path.home()}/", " ~/")
+        return value
+
+    return {name: shorten(value) for name, value in document.items()}

@@ -1,0 +1,83 @@
+"""Serving the page and its documents on loopback."""
+
+import secrets
+import socket
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing
+
+import msgspec
+import uvicorn
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Mount, Route
+from starlette.types import ASGIApp
+
+from fishbowl.dashboard.documents import DOCUMENTS
+from fishbowl.dashboard.documents.source import number, reading
+from fishbowl.dashboard.encoding import encode
+from fishbowl.dashboard.guard import Guard
+from fishbowl.dashboard.page import assets
+from fishbowl.dashboard.pulse import pulse
+from fishbowl_orchestrator.errors import UsageError
+from fishbowl_orchestrator.project import Project
+from fishbowl_orchestrator.store.database import connect
+
+ADDRESS = "127.0.0.1"
+LONGEST_PAGE = 500
+
+
+def serve(project: Project, port: int, announce: Callable[[str], None]) -> None:
+    """Until interrupted. `announce` is given the page's address once it can be opened."""
+    try:
+        listener = socket.create_server((ADDRESS, port))
+    except OSError as error:
+        raise UsageError(f"Port {port} cannot be used: {error.strerror}. Leave out --port for a free one.") from None
+    with listener, closing(connect(project.state)) as db:
+        token = secrets.token_urlsafe(24)
+        # An access log would hold the token.
+        config = uvicorn.Config(
+            application(project, db, token),
+            access_log=False,
+            log_level="error",
+            lifespan="off",
+            ws="none",
+            proxy_headers=False,
+            server_header=False,
+            timeout_graceful_shutdown=2,
+        )
+        announce(f"http://{ADDRESS}:{listener.getsockname()[1]}/{token}/")
+        uvicorn.Server(config).run([listener])
+
+
+def application(project: Project, db: sqlite3.Connection, token: str) -> ASGIApp:
+    files = assets()
+
+    async def beat(_: Request) -> Response:
+        return _json(pulse(project, db))
+
+    def document(request: Request) -> Response:
+        if not (read := DOCUMENTS.get(request.path_params["name"])):
+            return _json({"error": "There is no such document."}, 404)
+        try:
+            if number(request.query_params, "count", 0) > LONGEST_PAGE:
+                raise UsageError(f"count: a page has up to {LONGEST_PAGE} rows.")
+            with reading(project) as source:
+                return _json(read(source, request.query_params))
+        except UsageError as error:
+            return _json({"error": str(error)}, 400)
+        except (sqlite3.DatabaseError, msgspec.DecodeError, OSError) as error:
+            return _json({"error": f"The project's state cannot be read: {error}."}, 500)
+
+    async def asset(request: Request) -> Response:
+        if found := files.get(request.path_params["path"] or "index.html"):
+            return Response(found[0], media_type=found[1])
+        return PlainTextResponse("There is no such page.\n", 404)
+
+    routes = [Route("/pulse", beat), Route("/documents/{name}", document), Route("/{path:path}", asset)]
+    return Guard(Starlette(routes=[Mount(f"/{token}", routes=routes)]), token)
+
+
+def _json(document: object, status: int = 200) -> Response:
+    return Response(encode(document), status, media_type="application/json")
