@@ -1,0 +1,95 @@
+// The shell: it shows the view that the address names, and keeps the header true.
+
+import { fill, h } from "./core/dom.js";
+import { count, moment } from "./core/format.js";
+import { keepingPlace, panel, refresh, settled } from "./core/panel.js";
+import { here, to } from "./core/route.js";
+import { report, stamps } from "./core/source.js";
+import { badge, empty } from "./parts/blocks.js";
+import { archive } from "./views/archive.js";
+import { entry } from "./views/entry.js";
+import { generations } from "./views/generations.js";
+import { lessons } from "./views/lessons.js";
+import { letters } from "./views/letters.js";
+import { overview } from "./views/overview.js";
+import { request } from "./views/request.js";
+import { traffic } from "./views/traffic.js";
+
+const PULSE_MS = 1000;
+// How long the old view stays up while the new one loads, which spares a flash of placeholders.
+const PATIENCE_MS = 300;
+const VIEWS = [
+  { path: "", title: "Overview", list: overview },
+  { path: "generations", title: "Generations", list: generations, one: entry },
+  { path: "letters", title: "Letters", list: letters },
+  { path: "lessons", title: "Lessons", list: lessons },
+  { path: "archive", title: "Archive", list: archive },
+  { path: "traffic", title: "Traffic", list: traffic, one: request },
+];
+
+const find = (selector) => document.querySelector(selector);
+const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
+let shown = null;
+
+async function show() {
+  const [address, { path, item, query }] = [location.hash, here()];
+  const view = VIEWS.find((one) => one.path === path);
+  const draw = item ? view?.one : view?.list;
+  const content = h("div.view", draw ? draw(query, item) : empty("There is no such view", "Pick one from the top."));
+  await Promise.race([settled(content), sleep(PATIENCE_MS)]);
+  if (address !== location.hash) return;
+  const tab = (one) => h("a", { href: to(one.path), "aria-current": one === view && "page" }, one.title);
+  keepingPlace(find("nav"), () => fill(find("nav"), VIEWS.map(tab)));
+  document.title = [item, view?.title, "fishbowl"].filter(Boolean).join(" · ");
+  const place = [path, item, query.after].join();
+  if (place === shown) return keepingPlace(find("main"), () => fill(find("main"), content));
+  fill(find("main"), content);
+  scrollTo(0, 0);
+  if (shown !== null) find("main").focus({ preventScroll: true });
+  shown = place;
+}
+
+function header(status) {
+  find("#project").textContent = status.project ?? "";
+  find("#demo").textContent = status.demo ?? "";
+  find("#demo").hidden = !status.demo;
+  return badge(report ? "report" : status.state);
+}
+
+async function beat() {
+  for (;;) {
+    try {
+      if (!document.hidden) refresh(await stamps());
+      find("#lost").hidden = true;
+    } catch (error) {
+      find("#lost").textContent = `${error.message} What is shown here may be out of date.`;
+      find("#lost").hidden = false;
+    }
+    find("#state").hidden = !find("#lost").hidden;
+    await sleep(PULSE_MS);
+  }
+}
+
+function switchTheme() {
+  const root = document.documentElement;
+  const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  root.dataset.theme = dark ? "light" : "dark";
+}
+
+function about() {
+  if (!report) return "Live and read-only. Times are in this browser's zone.";
+  const { generations, entries, elites, letters, requests, denials } = report.limits;
+  return (
+    `A report, written on ${moment(report.time)}. It holds at most the latest ${count(generations)} generations ` +
+    `(${entries} of them in full, and the archive's best ${elites}), the letters of ${letters}, and the latest ` +
+    `${count(requests)} requests and ${denials} denials, without their bodies.`
+  );
+}
+
+find("#skip").addEventListener("click", () => find("main").focus());
+find("#theme").addEventListener("click", switchTheme);
+find("#state").append(panel("status", {}, header, () => badge("unknown")));
+find("footer").textContent = about();
+addEventListener("hashchange", show);
+show();
+if (!report) beat();

@@ -1,0 +1,78 @@
+// What several views show of the audit log: its requests, what is worth a look, and whether it is intact.
+
+import { h } from "../core/dom.js";
+import { bytes, cost, count, plural, when } from "../core/format.js";
+import { panel } from "../core/panel.js";
+import { to } from "../core/route.js";
+import { report } from "../core/source.js";
+import { badge, entryLink, prose, said, table } from "./blocks.js";
+
+const FINDINGS = {
+  stray_placeholder: ["Stray secret", "bad"],
+  large_upload: ["Large upload", "warn"],
+  denial_burst: ["Burst of denials", "warn"],
+  new_host: ["New host", "accent"],
+};
+const LISTED_FAULTS = 10;
+
+export function decision(row) {
+  return badge(row.decision === "allow" ? "allowed" : "denied");
+}
+
+export function status(row) {
+  return row.incomplete ? badge("incomplete") : (row.status ?? badge("broken"));
+}
+
+export function authority({ scheme, host, port }) {
+  const usual = port === (scheme === "http" ? 80 : 443);
+  return (host.includes(":") ? `[${host}]` : host) + (usual ? "" : `:${port}`);
+}
+
+export function requestTable(rows) {
+  const target = (row) =>
+    h("a.clipped.target", { href: to(`traffic/${row.id}`) }, h("span.muted", row.method), " ", h("strong", authority(row)), row.path);
+  return table(
+    [
+      ["Time", (row) => when(row.time), ".wide.muted"],
+      ["Decision", decision],
+      ["Request", target, ".grow"],
+      ["Status", status, ".num"],
+      ["Role", (row) => row.role, ".wide"],
+      ["Gen.", (row) => row.generation !== null && entryLink(String(row.generation)), ".num.wide"],
+      ["Sent", (row) => bytes(row.bytes_sent), ".num.wide"],
+      ["Received", (row) => bytes(row.bytes_received), ".num.wide"],
+      ["Cost", (row) => row.cost !== null && cost(row), ".num.wide"],
+    ],
+    rows,
+  );
+}
+
+export function findings({ findings, gaps }, most = Infinity) {
+  const item = (finding) => {
+    const [name, tone] = FINDINGS[finding.kind];
+    const link = h("a", { href: to(`traffic/${finding.request}`) }, when(finding.time));
+    return h("li", h("div.spread", h("span.badge", { "data-tone": tone }, name), link), said(finding.text));
+  };
+  const shown = findings.slice(0, most);
+  const more = findings.reduce((sum, finding) => sum + 1 + finding.more, -shown.length);
+  return [
+    shown.length ? h("ul.rows", shown.map(item)) : h("p.muted", "No new host, burst of denials, large upload or stray secret."),
+    more > 0 && h("p.note", `And ${count(more)} more.`),
+    gaps.unreadable > 0 && h("p.problem", `${plural(gaps.unreadable, "line")} of the log cannot be read: ${gaps.places.join("; ")}.`),
+    gaps.omitted > 0 && h("p.note", `${plural(gaps.omitted, "more denial")} came too fast to be recorded one by one.`),
+  ];
+}
+
+export function integrity() {
+  return panel("integrity", {}, ({ time, records, chains, torn, faults }, again) => {
+    const button = !report && h("button.button", { type: "button", "data-key": "verify", onclick: again }, "Check again");
+    if (!chains) return h("div.spread", h("p.muted", "There is no log to check yet."), button);
+    return [
+      h("div.spread", h("p", badge(faults.length ? "damaged" : "intact"), ` ${plural(records, "record")} in ${plural(chains, "chain")}`), button),
+      faults.slice(0, LISTED_FAULTS).map(([run, fault]) => h("p.problem", `${run}: ${fault}`)),
+      faults.length > LISTED_FAULTS && h("p.note", prose("`fishbowl audit verify` lists the rest.")),
+      torn > 0 && h("p.note", `A crash cut short the last line of ${plural(torn, "chain")}, which is no sign of tampering.`),
+      h("p.note", `Checked on ${when(time)}, against the heads stored beside the log.`),
+    ];
+  });
+}

@@ -1,0 +1,69 @@
+// Scores over time, with the eras between pauses, and the panel's marks by dimension.
+
+import { h, svg } from "../core/dom.js";
+import { count, label, number, words } from "../core/format.js";
+import { to } from "../core/route.js";
+import { empty, tone } from "./blocks.js";
+import { legend, line, mark, plot, scale, stepped } from "./chart.js";
+
+const SHAPES = { accepted: "dot", rejected: "ring" };
+// In percent of the width: a narrower era has no room for its name.
+const NAMED_ERA = 12;
+
+export function scoreChart(scores) {
+  const { points, records, unscored, last } = scores;
+  if (!points.length) return empty("No scores yet", "Run `fishbowl up`, and each generation that is judged appears here.");
+  const heldOut = records.filter((point) => point[4] !== null).map((point) => [point[0], point[4]]);
+  const x = scale([0, last], { ticks: 6, whole: true, snap: false });
+  const y = scale([...points, ...records, ...heldOut].map((point) => point[1]));
+  const steps = (of) => stepped([...of, [last, of.at(-1)[1]]].map(([at, score]) => [x(at), y(score)]));
+  const seen = new Set(points.map((point) => point[2]));
+  return [
+    plot(
+      `The scores of ${count(scores.count)} entries, by generation`,
+      x,
+      y,
+      scores.era_count > 1 && eras(scores, x),
+      heldOut.length > 0 && line(steps(heldOut), "warn", "dashed"),
+      records.length > 0 && line(steps(records), "accent"),
+      unscored.map(([at, outcome]) => mark(x(at), 0, "cross", "bad", `Generation ${at}: ${outcome}`, to(`generations/${at}`))),
+      points.map(([at, score, outcome, ref]) => {
+        const title = `${label(ref)}: ${number(score)}, ${outcome}`;
+        return mark(x(at), y(score), SHAPES[outcome] ?? "diamond", tone(outcome), title, to(`generations/${ref}`));
+      }),
+    ),
+    legend([
+      seen.has("accepted") && ["accepted", "dot", "good"],
+      seen.has("rejected") && ["rejected", "ring", "plain"],
+      unscored.length > 0 && ["no score: crashed or invalid", "cross", "bad"],
+      [...seen].some((outcome) => !SHAPES[outcome]) && ["seed or edit", "diamond", "accent"],
+      records.length > 0 && ["best so far", "solid", "accent"],
+      heldOut.length > 0 && ["its held-out score", "dashed", "warn"],
+    ]),
+    scores.era_count > 1 && h("p.note", `${count(scores.era_count)} eras. A pause ends one, and the next generation begins another.`),
+    points.length < scores.count && h("p.note", `Of ${count(scores.count)} scores, the highest and lowest of each stretch are drawn.`),
+  ];
+}
+
+function eras({ eras, era_count }, x) {
+  return eras.map((era, index) => {
+    const nth = era_count - eras.length + index + 1;
+    const [left, right] = [Math.max(x(era.first - 0.5), 0), Math.min(x(era.last + 0.5), 100)];
+    const title = svg("title", `Era ${nth}: generations ${era.first} to ${era.last}, ${era.accepted} accepted`);
+    return [
+      svg(nth % 2 ? "rect.era" : "rect.era.shaded", { x: `${left}%`, width: `${right - left}%`, height: "100%" }, title),
+      right - left >= NAMED_ERA && svg("text", { x: `${left}%`, dx: 2, dy: -6 }, `Era ${nth}`),
+    ];
+  });
+}
+
+export function dimensions({ dimensions }) {
+  const one = ({ name, points }) => {
+    const x = scale(points.map(([at]) => at), { whole: true, snap: false });
+    const drawn = points.map(([at, value]) => [x(at), 10 * value]);
+    const across = drawn.length > 1 ? drawn : [drawn[0], [100, drawn[0][1]]];
+    const spark = svg("svg", { "aria-hidden": "true" }, line([[0, 0], ...across, [100, 0]], "accent", "area"), line(across, "accent"));
+    return h("li", h("span.muted", words(name)), h("strong", number(points.at(-1)[1], 2)), spark);
+  };
+  return dimensions.length > 0 && h("ul.sparks", { "aria-label": "The latest marks, out of 10" }, dimensions.map(one));
+}

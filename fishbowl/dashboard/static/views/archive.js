@@ -1,0 +1,58 @@
+// The best candidate of each kind of behaviour, with the chosen one beside the grid.
+
+import { fill, h } from "../core/dom.js";
+import { count, label, number, percent, words } from "../core/format.js";
+import { panel } from "../core/panel.js";
+import { to } from "../core/route.js";
+import { card, empty, entryLink, facts, heading, said, table } from "../parts/blocks.js";
+import { comparisons } from "../parts/comparisons.js";
+import { heatmap, where } from "../parts/heatmap.js";
+import { scenes } from "../parts/scene.js";
+
+const LISTED_ELITES = 8;
+
+export function archive({ ref }) {
+  // This outlives each drawing of the grid, so that a new elite does not interrupt a replay.
+  const side = h("div.stack", ref && candidate(ref));
+  const draw = (found) => {
+    if (!found.elites.length) {
+      return card(null, empty("The archive is empty", "It fills when an evaluator judges. Try `fishbowl init --template arena --demo`, then `fishbowl up`."));
+    }
+    if (!ref) fill(side, candidate((ref = found.elites[0].ref)));
+    const coverage = `${count(found.elites.length)} of ${count(found.size)} cells, ${percent(found.elites.length / found.size)}`;
+    return h("div.halves", h("div.stack", found.axes.length > 0 && card(["Grid", coverage], heatmap(found, ref)), card("The best", leaders(found))), side);
+  };
+  return [
+    heading("Archive", "The best candidate for each kind of behaviour. Pick a cell to see it."),
+    panel("archive", {}, draw),
+    panel("comparisons", {}, comparisons),
+  ];
+}
+
+function leaders({ axes, elites }) {
+  return table(
+    [
+      ["Candidate", ({ ref }) => h("a", { href: to("archive", { ref }), "data-key": `elite ${ref}` }, label(ref))],
+      ["Cell", ({ cell }) => h("span.clipped.muted", where(axes, cell)), ".grow"],
+      ["Score", ({ score }) => number(score), ".num"],
+    ],
+    elites.slice(0, LISTED_ELITES),
+  );
+}
+
+function candidate(ref) {
+  const about = ({ summary, measure }) => [
+    said(summary),
+    facts([
+      ["Score", h("strong", number(measure?.score))],
+      ["Held out", typeof measure?.held_out === "number" && number(measure.held_out)],
+      ...Object.entries(measure?.descriptors ?? {}).map(([name, value]) => [words(name), number(value, 3)]),
+    ]),
+    measure?.feedback && h("blockquote", said(measure.feedback)),
+  ];
+  return card(
+    [label(ref), entryLink(encodeURIComponent(ref), "Its diff and code")],
+    panel("scenes", { ref }, (found) => found.scenes.length > 0 && scenes(found.scenes), () => null),
+    panel("entry", { ref }, about),
+  );
+}

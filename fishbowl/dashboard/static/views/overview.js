@@ -1,0 +1,115 @@
+// Where the run stands, what it has cost, and what is worth a look.
+
+import { h } from "../core/dom.js";
+import { bytes, cost, count, dollars, duration, percent, plural, when } from "../core/format.js";
+import { panel } from "../core/panel.js";
+import { to } from "../core/route.js";
+import { report } from "../core/source.js";
+import { card, empty, meter, notice, prose, said, table, tile, tone } from "../parts/blocks.js";
+import { history } from "../parts/lineage.js";
+import { findings, integrity } from "../parts/log.js";
+import { dimensions, scoreChart } from "../parts/scores.js";
+
+const OUTCOMES = ["accepted", "rejected", "invalid", "crashed"];
+const STATES = { idle: "Idle", running: "Running", paused: "Paused" };
+const PAUSES = {
+  auth: "the provider refused the credential",
+  billing: "the provider's account is out of credit",
+  budget: "the budget is spent",
+  rate_limit: "the provider is limiting the rate",
+  unavailable: "the provider is unavailable",
+};
+
+export function overview() {
+  const all = (path) => h("a", { href: to(path) }, `All ${path}`);
+  return [
+    h("h1.unseen", "Overview"),
+    h(
+      "div.tiles",
+      panel("status", {}, (status) => [notices(status), state(status), progress(status), budget(status)]),
+      panel("summary", {}, requests),
+    ),
+    h(
+      "div.split",
+      h(
+        "div.stack",
+        panel("scores", {}, (scores) => card(["Scores", scale(scores)], scoreChart(scores), dimensions(scores))),
+        card(["Latest changes", all("generations")], panel("generations", { count: 8 }, latest)),
+      ),
+      h(
+        "div.stack",
+        card(["Worth a look", all("traffic")], panel("summary", {}, (summary) => findings(summary, 4))),
+        card("Audit log", integrity()),
+        card("Spend", panel("spend", {}, spend)),
+      ),
+    ),
+  ];
+}
+
+function scale({ measured, points }) {
+  return points.length > 0 && (measured ? "The evaluator's, by generation" : "The panel's, out of 50, by generation");
+}
+
+function notices({ pause, waiting, stagnation }) {
+  const held = (one) => [said(`${one.sandbox}: ${one.request}`), h("p", prose(`\`fishbowl approve ${one.id}\` or \`fishbowl deny ${one.id}\``))];
+  return [
+    pause &&
+      notice(
+        "warn",
+        `Paused since ${when(pause.since)}: ${PAUSES[pause.reason]}`,
+        said(pause.message),
+        h("p", h("strong", "To do: "), prose(pause.remedy), " The run resumes by itself."),
+      ),
+    waiting.length > 0 && notice("warn", `Waiting for you: ${plural(waiting.length, "request")}`, waiting.map(held)),
+    stagnation && notice("accent", "Stagnating", h("p", prose(`Of late, ${stagnation}. Give it tasks, or set \`strands = "helix"\`.`))),
+  ];
+}
+
+function state({ state, live, paused_seconds }) {
+  const doing = live ? `\`fishbowl ${live.command}\` since ${when(live.since)}` : "`fishbowl up` starts or resumes it";
+  const paused = paused_seconds > 0 && h("p.note", `Paused for ${duration(paused_seconds)} in all`);
+  return tile(report ? "State, when written" : "State", [h("span.lamp", { "data-tone": tone(state) }), STATES[state]], h("p.note", prose(doing)), paused);
+}
+
+function progress({ generation, outcomes }) {
+  const seen = OUTCOMES.filter((name) => outcomes[name]);
+  const text = seen.map((name) => `${count(outcomes[name])} ${name}`).join(", ") || "None yet";
+  const total = seen.reduce((sum, name) => sum + outcomes[name], 0);
+  return tile("Generations", count(generation), meter(text, seen.map((name) => [outcomes[name] / total, tone(name)])), h("p.note", text));
+}
+
+function budget({ spend, cap, cap_problem, pretend }) {
+  const share = cap ? spend.cost / cap : 1;
+  return tile(
+    pretend ? "Spent, at pretend prices" : "Spent",
+    [cost(spend), cap !== null && h("small", `of ${dollars(cap)}`)],
+    cap !== null && meter(`${percent(share)} of the cap`, [[share, share >= 0.9 ? "warn" : "accent"]]),
+    h("p.note", plural(spend.calls, "model call"), spend.estimated > 0 && `; ${dollars(spend.estimated)} is a bound, not a measurement`),
+    cap_problem && h("p.problem", "The cap is unknown. ", prose(cap_problem)),
+  );
+}
+
+function requests({ total, host_count }) {
+  const denied = `${count(total.denied)} denied`;
+  const shares = [[1 - total.denied / total.requests, "accent"], [total.denied / total.requests, "bad"]];
+  return tile(
+    "Requests",
+    [count(total.requests), host_count > 0 && h("small", `to ${plural(host_count, "host")}`)],
+    meter(denied, shares),
+    h("p.note", total.denied ? h("a", { href: to("traffic", { decision: "deny" }) }, denied) : "None denied", `, ${bytes(total.bytes_sent)} sent`),
+  );
+}
+
+function latest({ rows }) {
+  return rows.length ? history(rows, { brief: true }) : empty("No history yet", "`fishbowl init --demo` makes a project that needs no key.");
+}
+
+function spend(by) {
+  if (!by.role.length) return h("p.muted", "No model has been called yet.");
+  const columns = (name) => [
+    [name, ([key]) => h("span.clipped", key), ".grow"],
+    ["Calls", ([, spent]) => count(spent.calls), ".num.muted"],
+    ["Cost", ([, spent]) => cost(spent), ".num"],
+  ];
+  return h("div.compact", table(columns("Role"), by.role), table(columns("Model"), by.model), table(columns("Day"), by.day.toReversed()));
+}

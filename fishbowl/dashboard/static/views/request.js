@@ -1,0 +1,71 @@
+// One request: who asked, what was decided, what came back, and what was kept of its bodies.
+
+import { h } from "../core/dom.js";
+import { bytes, cost, count, duration, moment, words } from "../core/format.js";
+import { panel } from "../core/panel.js";
+import { to } from "../core/route.js";
+import { report } from "../core/source.js";
+import { card, code, entryLink, facts, fold, heading, notice, prose, said } from "../parts/blocks.js";
+import { authority, decision, status } from "../parts/log.js";
+
+const PARTS = { thinking: "Thinking", tool_call: "Calls", tool_result: "Tool result", error: "Error" };
+// Earlier turns start folded.
+const OPEN_TURNS = 1;
+
+export function request(_, id) {
+  return [panel("request", { id }, record), !report && panel("bodies", { id }, bodies, () => null)];
+}
+
+function record(row) {
+  const filter = (name, value) => value && h("a", { href: to("traffic", { [name]: value }) }, value);
+  const tokens = Object.entries(row.usage ?? {}).filter(([, amount]) => amount);
+  const asked = facts([
+    ["Host", filter("host", row.host)],
+    ["Sandbox", filter("sandbox", row.sandbox)],
+    ["Role", filter("role", row.role)],
+    ["Served", row.generation !== null && entryLink(String(row.generation), `Generation ${row.generation}`)],
+    ["Reason", said(row.reason)],
+    ["Rule", row.rule && h("code", row.rule)],
+    ["Resolved to", row.addresses.join(", ")],
+    ["Placeholders", row.placeholders.join(", ")],
+  ]);
+  const answered = facts([
+    ["Status", status(row)],
+    ["Error", row.error && said(row.error)],
+    ["Sent", bytes(row.bytes_sent)],
+    ["Received", bytes(row.bytes_received)],
+    ["Took", !row.incomplete && duration(row.duration_ms / 1000)],
+    ["Model", row.model && said(row.model)],
+    ["Tokens", tokens.map(([name, amount]) => `${count(amount)} ${words(name)}`).join(", ")],
+    ["Cost", row.cost !== null && cost(row)],
+  ]);
+  return [
+    heading(["Request", decision(row)], `${moment(row.time)} · ${row.id}`, h("a.button", { href: to("traffic") }, "All traffic")),
+    row.strays.length > 0 && notice("bad", "A secret's placeholder went to the wrong host", said(`${row.strays.join(", ")} is not for this host, so the real value was not put in.`)),
+    code(`${row.method} ${row.scheme ? `${row.scheme}://` : ""}${authority(row)}${row.path}`),
+    h("div.halves.even", card("Asked", asked), card("Answered", answered, row.incomplete && h("p.note", "It is under way, or was cut off with its gateway."))),
+  ];
+}
+
+function bodies({ conversation, sent, received }) {
+  const sides = Object.entries({ Sent: sent, Received: received }).filter(([, body]) => body);
+  if (!sides.length) return card("Bodies", h("p.muted", prose("None was kept. `bodies` under `[audit]` chooses which are.")));
+  const body = ([name, { text, bytes: size, content_type, lack }]) =>
+    fold(name, [h("strong", name), h("span.path.muted", content_type), h("span.tally.muted", bytes(size))], [
+      text === null ? h("p.inset", "It is not text.") : code(text),
+      lack && h("p.cut", `Not all of it is here: ${lack}.`),
+    ], !conversation || Boolean(lack));
+  return [conversation && dialogue(conversation), card(["Bodies", "Known secrets were removed"], sides.map(body))];
+}
+
+function dialogue({ turns, skipped, reply, stop_reason }) {
+  const part = ({ kind, name, text }) => [PARTS[kind] && h("h3.inset", `${PARTS[kind]} ${name}`), kind.startsWith("tool") ? code(text) : h("div.inset", said(text))];
+  const turn = ({ role, parts }, index) =>
+    fold(`turn ${index}`, [h("span.path", role), h("span.clipped.muted", parts[0]?.text.slice(0, 200))], parts.map(part), index >= turns.length - OPEN_TURNS);
+  return card(
+    ["Conversation", stop_reason && h("span.clipped", `Stopped by ${stop_reason}`)],
+    skipped > 0 && h("p.cut", `${count(skipped)} earlier turns are left out.`),
+    turns.map(turn),
+    reply.length > 0 && fold("reply", h("strong", "The model's reply"), reply.map(part), true),
+  );
+}

@@ -1,0 +1,78 @@
+// The audit log, filtered.
+
+import { h } from "../core/dom.js";
+import { bytes, cost, count, plural } from "../core/format.js";
+import { panel } from "../core/panel.js";
+import { to } from "../core/route.js";
+import { report } from "../core/source.js";
+import { card, empty, heading, pager, said, table } from "../parts/blocks.js";
+import { findings, integrity, requestTable } from "../parts/log.js";
+
+// Each with an example. Only the server can read a time as people type it.
+const FIELDS = {
+  host: "*.example.org",
+  decision: null,
+  status: "404, 5xx, error",
+  generation: "12",
+  role: "verifier",
+  sandbox: "host",
+  ...(report ? {} : { since: "2h, yesterday", until: "09:30" }),
+};
+
+export function traffic(query) {
+  const filters = Object.fromEntries(Object.keys(FIELDS).filter((name) => query[name]).map((name) => [name, query[name]]));
+  const [filtered, paged] = [Object.keys(filters).length > 0, { ...filters, after: query.after }];
+  const list = (page) => {
+    if (page.rows.length) return [requestTable(page.rows), pager("traffic", paged, page)];
+    if (filtered) return [empty("No request matches", "Loosen a filter, or clear them all."), pager("traffic", paged, page)];
+    return empty("No traffic yet", "Every request of `fishbowl up`, `ask` and `run` is recorded here before it is sent.");
+  };
+  // A report holds the summary of the whole log alone. A bad filter is explained once, by the list.
+  const summed = !(report && filtered) && panel("summary", filters, (found) => summary(found, filters), () => null);
+  return [
+    heading("Traffic", "Every request that reached the gateway, newest first."),
+    card(null, form(filters, filtered)),
+    summed,
+    card("Requests", panel("requests", paged, list)),
+    card("Audit log", integrity()),
+  ];
+}
+
+function form(filters, filtered) {
+  const apply = (event) => {
+    event.preventDefault();
+    location.hash = to("traffic", Object.fromEntries(new FormData(event.currentTarget)));
+  };
+  const option = ([value, text]) => h("option", { value, selected: value === filters.decision }, text);
+  const field = ([name, example]) => {
+    const shared = { name, "data-key": name };
+    const control = example
+      ? h("input", { ...shared, value: filters[name], placeholder: example, autocomplete: "off", autocapitalize: "off", spellcheck: "false" })
+      : h("select", { ...shared, onchange: (event) => event.target.form.requestSubmit() }, [["", "any"], ["allow", "allowed"], ["deny", "denied"]].map(option));
+    return h("label", h("span", name), control);
+  };
+  const buttons = [h("button.button.primary", { "data-key": "filter" }, "Filter"), filtered && h("a.button", { href: to("traffic") }, "Clear")];
+  return h("form.filters", { onsubmit: apply, role: "search" }, Object.entries(FIELDS).map(field), h("div.tools", buttons));
+}
+
+function summary(found, filters) {
+  const { total, hosts, host_count, denials, errors, gaps } = found;
+  if (!total.requests && !gaps.unreadable) return null;
+  const host = ([name]) => (name ? h("a.clipped", { href: to("traffic", { ...filters, host: name }) }, name) : h("span.muted", "no valid host"));
+  const columns = [
+    ["Host", host, ".grow"],
+    ["Requests", ([, sum]) => count(sum.requests), ".num"],
+    ["Denied", ([, sum]) => h(sum.denied ? "span.removed" : "span.muted", count(sum.denied)), ".num"],
+    ["Sent", ([, sum]) => bytes(sum.bytes_sent), ".num.wide"],
+    ["Received", ([, sum]) => bytes(sum.bytes_received), ".num.wide"],
+    ["Cost", ([, sum]) => cost(sum), ".num.wide"],
+  ];
+  const tally = (name, rows) => rows.length > 0 && table([[name, ([text]) => said(text), ".grow"], ["Requests", ([, times]) => count(times), ".num"]], rows);
+  const sums = `${plural(total.requests, "request")}, ${count(total.denied)} denied, ${plural(total.errors, "error")}`;
+  const rest = host_count > hosts.length && h("p.note", `These are the busiest ${hosts.length} of ${count(host_count)} hosts.`);
+  return h(
+    "div.split.even",
+    card(["Summary", sums], h("div.compact", table(columns, hosts), rest, tally("Denied because", denials), tally("Error", errors))),
+    card("Worth a look", findings(found)),
+  );
+}
