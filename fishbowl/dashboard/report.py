@@ -1,4 +1,4 @@
-"""Choosing what a report holds. It is for sharing, so it is bounded, and has no bodies and no path of this machine."""
+"""Choosing what a report holds. It is for sharing, so it is bounded and has no bodies."""
 
 import time
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from fishbowl.dashboard.page import one_file
 from fishbowl_orchestrator.errors import UsageError
 from fishbowl_orchestrator.project import Project
 
-WHOLE = ("status", "spend", "scores", "lessons", "tools", "archive", "summary", "integrity")
+WHOLE = ("status", "spend", "scores", "lessons", "tools", "archive", "comparisons", "summary", "integrity")
 
 
 @dataclass(frozen=True)

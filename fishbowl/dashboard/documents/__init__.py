@@ -2,7 +2,18 @@
 
 from collections.abc import Callable
 
-from fishbowl.dashboard.documents import archive, entry, generations, learning, letters, overview, scores, traffic
+from fishbowl.dashboard.documents import (
+    archive,
+    bodies,
+    comparisons,
+    entry,
+    generations,
+    learning,
+    letters,
+    overview,
+    scores,
+    traffic,
+)
 from fishbowl.dashboard.documents.source import Document, Query, Source
 
 DOCUMENTS: dict[str, Callable[[Source, Query], Document]] = {
@@ -17,8 +28,10 @@ DOCUMENTS: dict[str, Callable[[Source, Query], Document]] = {
     "tools": learning.tools,
     "archive": archive.archive,
     "scenes": archive.scenes,
+    "comparisons": comparisons.comparisons,
     "requests": traffic.requests,
     "request": traffic.request,
+    "bodies": bodies.bodies,
     "summary": traffic.summary,
     "integrity": traffic.integrity,
 }

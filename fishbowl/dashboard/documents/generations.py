@@ -1,7 +1,5 @@
 """History, a page at a time, newest first."""
 
-from collections.abc import Iterable
-
 from fishbowl.dashboard.documents.source import BEYOND, Document, Query, Source, number, page_size, ref_of
 from fishbowl_orchestrator.store.records import Entry
 
@@ -22,11 +20,13 @@ def generations(source: Source, query: Query) -> Document:
         (number(query, "after", BEYOND), outcome, size + 1),
     ).fetchall()
     head = source.history.head()
-    trunk = set(ancestry(source, head.id)) if head else set()
-    rows = [
-        row | {"trunk": row["id"] in trunk, "head": head is not None and row["id"] == head.id}
-        for row in rows_of(source, (one[0] for one in found[:size]))
-    ]
+    line = ancestry(source, head.id) if head else [0]
+    trunk = set(line)
+    rows = [row_of(source, source.history.entry(one[0])) for one in found[:size]]
+    for row in rows:
+        # The trunk is the descent of the accepted genome, which is its head.
+        row |= {"trunk": row["id"] in trunk, "parent_on_trunk": row["parent"] in trunk}
+        row |= {"head": row["id"] == line[-1], "below_head": row["id"] < line[-1]}
     return {"rows": rows, "more": len(found) > size}
 
 
@@ -35,12 +35,9 @@ def ancestry(source: Source, entry: int) -> list[int]:
     return [row[0] for row in source.db.execute(ANCESTORS, (entry,))]
 
 
-def rows_of(source: Source, entries: Iterable[int]) -> list[Document]:
-    return [row_of(source, source.history.entry(entry)) for entry in entries]
-
-
 def row_of(source: Source, entry: Entry) -> Document:
     verdict = entry.verdict
+    parent = source.db.execute("SELECT kind, generation, id FROM entries WHERE id = ?", (entry.parent,)).fetchone()
     return {
         "id": entry.id,
         "ref": ref_of(entry.kind, entry.generation, entry.id),
@@ -48,9 +45,9 @@ def row_of(source: Source, entry: Entry) -> Document:
         "generation": entry.generation,
         "time": entry.time,
         "parent": entry.parent,
+        "parent_ref": parent and ref_of(*parent),
         "outcome": verdict.outcome if verdict else entry.kind,
         "summary": entry.summary,
-        "reason": verdict and verdict.reason[:200],
         "score": entry.score,
         "votes": [vote.accept for vote in verdict.votes] if verdict else [],
         "cost": entry.cost,

@@ -36,7 +36,14 @@ def summary(source: Source, query: Query) -> Document:
 
 
 def integrity(source: Source, _: Query) -> Document:
-    return {"time": time.time(), "chains": verify(source.project.state)}
+    chains = verify(source.project.state)
+    return {
+        "time": time.time(),
+        "chains": len(chains),
+        "records": sum(chain.records for chain in chains),
+        "torn": sum(chain.torn for chain in chains),
+        "faults": [(chain.run, fault) for chain in chains for fault in chain.faults],
+    }
 
 
 def row_of(line: Line) -> Document:

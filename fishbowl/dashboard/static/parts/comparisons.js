@@ -1,1 +1,52 @@
-export function comparisons() {}
+// The arms of `fishbowl compare`, side by side.
+
+import { h } from "../core/dom.js";
+import { dollars, number, plural } from "../core/format.js";
+import { badge, card, empty, table } from "./blocks.js";
+import { legend, line, plot, scale, stepped } from "./chart.js";
+
+// Arms differ in their dashes as well as in colour.
+const PENS = [["dotted", "plain"], ["solid", "accent"], ["dashed", "warn"], ["broken", "demo"], ["solid", "good"]];
+const CURVES = [["best", "Best score", 1], ["coverage", "Coverage, in percent", 100]];
+const FORMS = { coverage: (share) => `${number(100 * share, 3)}%`, cost: dollars };
+
+export function comparisons({ figures, comparisons }) {
+  if (!comparisons.length) {
+    return card("Comparisons", empty("None has run", "Under an evaluator, `fishbowl compare` sets evolution against cold sampling, at equal calls."));
+  }
+  return comparisons.map(({ name, demo, calls, arms }) =>
+    card(
+      [`Comparison: ${name}`, `${plural(calls, "model call")} a trial `, demo && badge("demo")],
+      arms.some((arm) => arm.curves.best.length) && [
+        h("div.halves", CURVES.map((curve) => chart(arms, ...curve))),
+        legend(arms.map((arm, index) => [arm.name, ...PENS[index % PENS.length]])),
+        h("p.note", "By model calls made. A line is the mean over finished seeds, and its band runs from the lowest to the highest."),
+      ],
+      sums(figures, arms),
+      h("p.note", "The mean ± the standard deviation over finished seeds."),
+    ),
+  );
+}
+
+function chart(arms, figure, title, times) {
+  const points = arms.flatMap((arm) => arm.curves[figure]);
+  const x = scale([0, ...points.map(([calls]) => calls)], { whole: true, snap: false });
+  const y = scale(points.flatMap(([, , low, high]) => [times * low, times * high]));
+  const column = (arm, at) => stepped(arm.curves[figure].map((point) => [x(point[0]), y(times * point[at])]));
+  const drawn = (arm, index) => {
+    const [kind, tone] = PENS[index % PENS.length];
+    return [line([...column(arm, 2), ...column(arm, 3).reverse()], tone, "area"), line(column(arm, 1), tone, kind)];
+  };
+  return h("div", h("h3", title), plot(`${title}, by model calls, for each arm`, x, y, arms.map(drawn)));
+}
+
+function sums(figures, arms) {
+  const cell = (spread, form = number) => spread && [form(spread.mean, 4), spread.sd !== null && h("span.muted", ` ± ${form(spread.sd, 2)}`)];
+  const rows = [
+    ["seeds finished", (arm) => `${arm.finished} of ${arm.seeds}`],
+    ...figures
+      .filter(([figure]) => arms.some((arm) => arm.spreads[figure]))
+      .map(([figure, title]) => [title, (arm) => cell(arm.spreads[figure], FORMS[figure])]),
+  ];
+  return h("div.compact", table([["Arm", ([title]) => title], ...arms.map((arm) => [arm.name, ([, of]) => of(arm), ".num"])], rows));
+}

@@ -1,0 +1,41 @@
+"""What was kept of a request's bodies, cut to what a page can show."""
+
+from fishbowl.dashboard.documents.source import Document, Query, Source
+from fishbowl_orchestrator.audit.conversation import Conversation, Part
+from fishbowl_orchestrator.audit.details import KeptBody, details
+from fishbowl_orchestrator.errors import UsageError
+from fishbowl_orchestrator.text import clip
+
+LONGEST_BODY, LONGEST_PART = 100_000, 20_000
+MOST_TURNS, MOST_PARTS = 200, 100
+
+
+def bodies(source: Source, query: Query) -> Document:
+    if not (found := details(source.project.state, name := query.get("id", ""))):
+        raise UsageError(f"The audit log has no request {name!r}.")
+    return {
+        "sent": found.sent and _body(found.sent),
+        "received": found.received and _body(found.received),
+        "conversation": found.conversation and _conversation(found.conversation),
+    }
+
+
+def _body(body: KeptBody) -> Document:
+    text = body.text
+    shown = text and clip(text, LONGEST_BODY)
+    return {"text": shown, "bytes": len(body.data), "content_type": body.content_type, "lack": body.lack}
+
+
+def _conversation(found: Conversation) -> Document:
+    turns = found.turns[-MOST_TURNS:]
+    return {
+        "skipped": len(found.turns) - len(turns),
+        "turns": [{"role": turn.role, "parts": _parts(turn.parts)} for turn in turns],
+        "reply": _parts(found.reply),
+        "stop_reason": found.stop_reason,
+    }
+
+
+def _parts(parts: list[Part]) -> list[Part]:
+    shown = [Part(part.kind, clip(part.text, LONGEST_PART), part.name) for part in parts[:MOST_PARTS]]
+    return shown + [Part("other", f"[{len(parts) - MOST_PARTS:,} more parts left out]")] * (len(parts) > MOST_PARTS)
