@@ -30,7 +30,8 @@ def one_file(documents: str) -> str:
     policy = content_policy(script=by_hash(script), style=by_hash(style), connect="'none'")
     return (
         f'{before}<meta http-equiv="Content-Security-Policy" content="{policy}">\n<style>{style}</style>\n'
-        f'<script type="module">{script}</script>\n<script type="application/json" id="report">{documents}</script>{after}'
+        f'<script type="module">{script}</script>\n'
+        f'<script type="application/json" id="report">{documents}</script>{after}'
     )
 
 

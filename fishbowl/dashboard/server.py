@@ -23,6 +23,7 @@ from fishbowl.dashboard.pulse import pulse
 from fishbowl_orchestrator.errors import UsageError
 from fishbowl_orchestrator.project import Project
 from fishbowl_orchestrator.store.database import connect
+from fishbowl_orchestrator.text import printable
 
 ADDRESS = "127.0.0.1"
 LONGEST_PAGE = 500
@@ -59,25 +60,29 @@ def application(project: Project, db: sqlite3.Connection, token: str) -> ASGIApp
 
     def document(request: Request) -> Response:
         if not (read := DOCUMENTS.get(request.path_params["name"])):
-            return _json({"error": "There is no such document."}, 404)
+            return _refusal("There is no such document.", 404)
         try:
             if number(request.query_params, "count", 0) > LONGEST_PAGE:
                 raise UsageError(f"count: a page has up to {LONGEST_PAGE} rows.")
             with reading(project) as source:
                 return _json(read(source, request.query_params))
         except UsageError as error:
-            return _json({"error": str(error)}, 400)
+            return _refusal(str(error), 400)
         except (sqlite3.DatabaseError, msgspec.DecodeError, OSError) as error:
-            return _json({"error": f"The project's state cannot be read: {error}."}, 500)
+            return _refusal(f"The project's state cannot be read: {error}.", 500)
 
     async def asset(request: Request) -> Response:
         if found := files.get(request.path_params["path"] or "index.html"):
             return Response(found[0], media_type=found[1])
-        return PlainTextResponse("There is no such page.\n", 404)
+        return _refusal("There is no such page.", 404)
 
     routes = [Route("/pulse", beat), Route("/documents/{name}", document), Route("/{path:path}", asset)]
     return Guard(Starlette(routes=[Mount(f"/{token}", routes=routes)]), token)
 
 
-def _json(document: object, status: int = 200) -> Response:
-    return Response(encode(document), status, media_type="application/json")
+def _json(document: object) -> Response:
+    return Response(encode(document), media_type="application/json")
+
+
+def _refusal(message: str, status: int) -> Response:
+    return PlainTextResponse(printable(message) + "\n", status)

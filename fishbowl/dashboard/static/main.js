@@ -57,17 +57,15 @@ function header(status) {
 }
 
 async function beat() {
-  for (;;) {
-    try {
-      if (!document.hidden) refresh(await stamps());
-      find("#lost").hidden = true;
-    } catch (error) {
-      find("#lost").textContent = `${error.message} What is shown here may be out of date.`;
-      find("#lost").hidden = false;
-    }
-    find("#state").hidden = !find("#lost").hidden;
-    await sleep(PULSE_MS);
+  try {
+    if (!document.hidden) refresh(await stamps());
+    find("#lost").hidden = true;
+  } catch (error) {
+    if (find("#lost").hidden) find("#lost").textContent = `${error.message} What is shown here may be out of date.`;
+    find("#lost").hidden = false;
   }
+  find("#state").hidden = !find("#lost").hidden;
+  setTimeout(beat, PULSE_MS);
 }
 
 function switchTheme() {
@@ -86,10 +84,15 @@ function about() {
   );
 }
 
+async function start() {
+  // A panel notes the stamp that it was read at, so the first comes before them all.
+  if (!report) await beat();
+  find("#state").append(panel("status", {}, header, () => badge("unknown")));
+  addEventListener("hashchange", show);
+  show();
+}
+
 find("#skip").addEventListener("click", () => find("main").focus());
 find("#theme").addEventListener("click", switchTheme);
-find("#state").append(panel("status", {}, header, () => badge("unknown")));
 find("footer").textContent = about();
-addEventListener("hashchange", show);
-show();
-if (!report) beat();
+start();

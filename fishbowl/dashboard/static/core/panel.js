@@ -3,7 +3,7 @@
 import { fill, h } from "./dom.js";
 import { read } from "./source.js";
 
-// Which stamp of the pulse a document follows. Checking the whole log is costly, so it is done only when asked.
+// Which stamp of the pulse a document follows.
 const FOLLOWS = { requests: "log", request: "log", bodies: "log", summary: "log", integrity: "nothing" };
 // A panel rests this many times as long as it took to load, so that a vast log cannot keep the server busy.
 const REST = 4;
@@ -11,8 +11,17 @@ const REST = 4;
 const panels = new WeakMap();
 let latest = {};
 
+export function problem(error) {
+  return h("p.problem", { role: "alert" }, error.message);
+}
+
+/** For a panel that need not say that its document is absent, as another beside it does. A fault is still shown. */
+export function quietly(error) {
+  return !error.absent && problem(error);
+}
+
 /** `draw` is given the document, and a function that reads it again. */
-export function panel(name, query, draw, fail = (error) => h("p.problem", { role: "alert" }, error.message)) {
+export function panel(name, query, draw, fail = problem) {
   const element = h("div.panel", { "aria-busy": "true", "data-document": name });
   const state = { follows: FOLLOWS[name] ?? "store", drawn: null, load };
   panels.set(element, state);
@@ -26,7 +35,7 @@ export function panel(name, query, draw, fail = (error) => h("p.problem", { role
       if (text !== state.drawn) keepingPlace(element, () => fill(element, draw(found, load)));
       state.drawn = text;
     } catch (error) {
-      fill(element, fail(error));
+      fill(element, fail(error, load));
       state.drawn = null;
     }
     element.removeAttribute("aria-busy");

@@ -6,10 +6,24 @@ import { search } from "./route.js";
 const embedded = document.getElementById("report");
 export const report = embedded && JSON.parse(embedded.textContent);
 
+// Checking the whole log is costly, so its result is kept until the reader asks for another.
+const KEPT = "documents/integrity";
+const asked = new Map();
+
+/** An error is `absent` if there is no such document, as opposed to a fault in reading it. */
 export async function read(name, query) {
-  const found = report ? answer(report.documents, name, query) : await get(`documents/${name}${search(query)}`);
-  if (Object.keys(found).join() === "error") throw new Error(found.error);
-  return found;
+  if (report) {
+    const found = answer(report.documents, name, query);
+    if (Object.keys(found).join() === "error") throw Object.assign(new Error(found.error), { absent: true });
+    return found;
+  }
+  const path = `documents/${name}${search(query)}`;
+  if (!asked.has(path)) asked.set(path, get(path).finally(() => path === KEPT || asked.delete(path)));
+  return asked.get(path);
+}
+
+export function forgetIntegrity() {
+  asked.delete(KEPT);
 }
 
 export function stamps() {
@@ -18,8 +32,8 @@ export function stamps() {
 
 async function get(path) {
   const response = await fetch(path).catch(() => {
-    throw new Error("The dashboard has stopped. Run `fishbowl dashboard` for a new address.");
+    throw new Error("The dashboard has stopped. Start it again for a new address.");
   });
-  if (response.headers.get("content-type") === "application/json") return response.json();
-  throw new Error((await response.text()).trim());
+  if (response.ok) return response.json();
+  throw Object.assign(new Error((await response.text()).trim()), { absent: response.status === 400 });
 }

@@ -2,9 +2,9 @@
 
 import { h } from "../core/dom.js";
 import { bytes, cost, count, plural, when } from "../core/format.js";
-import { panel } from "../core/panel.js";
+import { panel, problem } from "../core/panel.js";
 import { to } from "../core/route.js";
-import { report } from "../core/source.js";
+import { forgetIntegrity, report } from "../core/source.js";
 import { badge, entryLink, prose, said, table } from "./blocks.js";
 
 const FINDINGS = {
@@ -29,8 +29,9 @@ export function authority({ scheme, host, port }) {
 }
 
 export function requestTable(rows) {
+  // A host is never cut short: its end is what says whose it is.
   const target = (row) =>
-    h("a.clipped.target", { href: to(`traffic/${row.id}`) }, h("span.muted", row.method), " ", h("strong", authority(row)), row.path);
+    h("a.target", { href: to(`traffic/${row.id}`) }, h("span.host", h("span.muted", row.method), " ", h("strong", authority(row))), h("span.clipped", row.path));
   return table(
     [
       ["Time", (row) => when(row.time), ".wide.muted"],
@@ -64,8 +65,8 @@ export function findings({ findings, gaps }, most = Infinity) {
 }
 
 export function integrity() {
-  return panel("integrity", {}, ({ time, records, chains, torn, faults }, again) => {
-    const button = !report && h("button.button", { type: "button", "data-key": "verify", onclick: again }, "Check again");
+  const draw = ({ time, records, chains, torn, faults }, load) => {
+    const button = again(load);
     if (!chains) return h("div.spread", h("p.muted", "There is no log to check yet."), button);
     return [
       h("div.spread", h("p", badge(faults.length ? "damaged" : "intact"), ` ${plural(records, "record")} in ${plural(chains, "chain")}`), button),
@@ -74,5 +75,15 @@ export function integrity() {
       torn > 0 && h("p.note", `A crash cut short the last line of ${plural(torn, "chain")}, which is no sign of tampering.`),
       h("p.note", `Checked on ${when(time)}, against the heads stored beside the log.`),
     ];
-  });
+  };
+  return panel("integrity", {}, draw, (error, load) => [problem(error), again(load)]);
+}
+
+function again(load) {
+  const check = (event) => {
+    event.target.textContent = "Checking…";
+    forgetIntegrity();
+    load();
+  };
+  return !report && h("button.button", { type: "button", "data-key": "verify", onclick: check }, "Check again");
 }

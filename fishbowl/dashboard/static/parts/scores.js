@@ -17,6 +17,7 @@ export function scoreChart(scores) {
   const x = scale([0, last], { ticks: 6, whole: true, snap: false });
   const y = scale([...points, ...records, ...heldOut].map((point) => point[1]));
   const steps = (of) => stepped([...of, [last, of.at(-1)[1]]].map(([at, score]) => [x(at), y(score)]));
+  const accepted = points.filter((point) => point[2] === "accepted");
   const seen = new Set(points.map((point) => point[2]));
   return [
     plot(
@@ -26,6 +27,7 @@ export function scoreChart(scores) {
       scores.era_count > 1 && eras(scores, x),
       heldOut.length > 0 && line(steps(heldOut), "warn", "dashed"),
       records.length > 0 && line(steps(records), "accent"),
+      !scores.measured && line(accepted.map(([at, score]) => [x(at), y(score)]), "good", "faint"),
       unscored.map(([at, outcome]) => mark(x(at), 0, "cross", "bad", `Generation ${at}: ${outcome}`, to(`generations/${at}`))),
       points.map(([at, score, outcome, ref]) => {
         const title = `${label(ref)}: ${number(score)}, ${outcome}`;

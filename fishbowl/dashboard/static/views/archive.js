@@ -2,7 +2,7 @@
 
 import { fill, h } from "../core/dom.js";
 import { count, label, number, percent, words } from "../core/format.js";
-import { panel } from "../core/panel.js";
+import { panel, quietly } from "../core/panel.js";
 import { to } from "../core/route.js";
 import { card, empty, entryLink, facts, heading, said, table } from "../parts/blocks.js";
 import { comparisons } from "../parts/comparisons.js";
@@ -52,7 +52,7 @@ function candidate(ref) {
   ];
   return card(
     [label(ref), entryLink(encodeURIComponent(ref), "Its diff and code")],
-    panel("scenes", { ref }, (found) => found.scenes.length > 0 && scenes(found.scenes), () => null),
+    panel("scenes", { ref }, (found) => found.scenes.length > 0 && scenes(found.scenes), quietly),
     panel("entry", { ref }, about),
   );
 }

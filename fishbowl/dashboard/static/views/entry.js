@@ -2,7 +2,7 @@
 
 import { h, present } from "../core/dom.js";
 import { bytes, cost, count, label, moment, number, plural, words } from "../core/format.js";
-import { panel } from "../core/panel.js";
+import { panel, quietly } from "../core/panel.js";
 import { to } from "../core/route.js";
 import { report } from "../core/source.js";
 import { badge, card, code, entryLink, facts, fold, heading, meter, said, tone } from "../parts/blocks.js";
@@ -13,13 +13,11 @@ import { scenes } from "../parts/scene.js";
 const LISTED_REQUESTS = 12;
 
 export function entry(_, ref) {
-  // A report holds pictures and files for only some entries, and says so at its foot.
-  const quiet = () => null;
   return [
-    panel("entry", { ref }, (found) => [top(found), h("div.split", story(found), about(found)), votes(found), changes(found)]),
-    panel("scenes", { ref }, (found) => found.scenes.length > 0 && card("As the evaluator saw it", scenes(found.scenes)), quiet),
+    panel("entry", { ref }, (found) => [top(found), h("div.split.even", story(found), about(found)), votes(found), changes(found)]),
+    panel("scenes", { ref }, (found) => found.scenes.length > 0 && card("As the evaluator saw it", scenes(found.scenes)), quietly),
     /^[1-9]\d*$/.test(ref) && panel("requests", { generation: ref, count: LISTED_REQUESTS }, (page) => traffic(ref, page)),
-    panel("files", { ref }, files, quiet),
+    panel("files", { ref }, files, quietly),
   ];
 }
 

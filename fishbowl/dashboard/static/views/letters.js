@@ -10,7 +10,8 @@ export function letters({ after }) {
     page.rows.length
       ? h("div.dialogue", page.rows.map(exchange), pager("letters", { after }, page))
       : card(null, empty("No letters yet", 'Set `strands = "helix"` under `[evolution]`, and yin and yang write to each other in every generation.'));
-  return [heading("Letters", "What yin and yang wrote to each other, the latest generation first."), panel("letters", { after }, draw)];
+  const lead = "What yin and yang wrote to each other, the latest generation first.";
+  return h("div.stack.column", heading("Letters", lead), panel("letters", { after }, draw));
 }
 
 function exchange({ id, outcome, letters }) {

@@ -2,7 +2,7 @@
 
 import { h } from "../core/dom.js";
 import { bytes, cost, count, duration, moment, words } from "../core/format.js";
-import { panel } from "../core/panel.js";
+import { panel, quietly } from "../core/panel.js";
 import { to } from "../core/route.js";
 import { report } from "../core/source.js";
 import { card, code, entryLink, facts, fold, heading, notice, prose, said } from "../parts/blocks.js";
@@ -13,7 +13,7 @@ const PARTS = { thinking: "Thinking", tool_call: "Calls", tool_result: "Tool res
 const OPEN_TURNS = 1;
 
 export function request(_, id) {
-  return [panel("request", { id }, record), !report && panel("bodies", { id }, bodies, () => null)];
+  return [panel("request", { id }, record), !report && panel("bodies", { id }, bodies, quietly)];
 }
 
 function record(row) {

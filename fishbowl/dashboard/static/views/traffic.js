@@ -2,7 +2,7 @@
 
 import { h } from "../core/dom.js";
 import { bytes, cost, count, plural } from "../core/format.js";
-import { panel } from "../core/panel.js";
+import { panel, quietly } from "../core/panel.js";
 import { to } from "../core/route.js";
 import { report } from "../core/source.js";
 import { card, empty, heading, pager, said, table } from "../parts/blocks.js";
@@ -28,7 +28,7 @@ export function traffic(query) {
     return empty("No traffic yet", "Every request of `fishbowl up`, `ask` and `run` is recorded here before it is sent.");
   };
   // A report holds the summary of the whole log alone. A bad filter is explained once, by the list.
-  const summed = !(report && filtered) && panel("summary", filters, (found) => summary(found, filters), () => null);
+  const summed = !(report && filtered) && !query.after && panel("summary", filters, (found) => summary(found, filters), quietly);
   return [
     heading("Traffic", "Every request that reached the gateway, newest first."),
     card(null, form(filters, filtered)),
@@ -58,7 +58,7 @@ function form(filters, filtered) {
 function summary(found, filters) {
   const { total, hosts, host_count, denials, errors, gaps } = found;
   if (!total.requests && !gaps.unreadable) return null;
-  const host = ([name]) => (name ? h("a.clipped", { href: to("traffic", { ...filters, host: name }) }, name) : h("span.muted", "no valid host"));
+  const host = ([name]) => (name ? h("a.host", { href: to("traffic", { ...filters, host: name }) }, name) : h("span.muted", "no valid host"));
   const columns = [
     ["Host", host, ".grow"],
     ["Requests", ([, sum]) => count(sum.requests), ".num"],
@@ -72,7 +72,7 @@ function summary(found, filters) {
   const rest = host_count > hosts.length && h("p.note", `These are the busiest ${hosts.length} of ${count(host_count)} hosts.`);
   return h(
     "div.split.even",
-    card(["Summary", sums], h("div.compact", table(columns, hosts), rest, tally("Denied because", denials), tally("Error", errors))),
-    card("Worth a look", findings(found)),
+    card(["Summary", sums], h("div.compact.bounded", table(columns, hosts), rest, tally("Denied because", denials), tally("Error", errors))),
+    card("Worth a look", h("div.stack.bounded", findings(found))),
   );
 }
