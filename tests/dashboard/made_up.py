@@ -1,0 +1,38 @@
+"""Histories with chosen contents, written by the project's own store."""
+
+import msgspec
+
+from fishbowl_orchestrator.evaluation.api import Axis
+from fishbowl_orchestrator.evolution.panel import VERIFIERS
+from fishbowl_orchestrator.genome.genome import File
+from fishbowl_orchestrator.store.records import Measure, Score, Verdict, Vote
+
+AXES = (Axis("width", 0, 1, 3), Axis("height", 0, 1, 3))
+
+
+def votes(reason, mark=7):
+    return tuple(Vote(name, mark > 4, reason, (Score("usefulness", mark),)) for name in VERIFIERS)
+
+
+def add(store, outcome="accepted", *, parent=None, files=None, measure=None, **verdict):
+    """A generation. `parent` is a generation's number, and by default the accepted genome is."""
+    parent = store.history.head() if parent is None else store.history.generation(parent)
+    commit = parent.genome
+    if files:
+        genome = {**store.genome(parent), **{path: File(text.encode()) for path, text in files.items()}}
+        commit = store.genomes.commit(genome, parent.genome, "A child")
+
+    def place(entry):
+        if measure:
+            entered = outcome == "accepted" and store.archive.offer(entry, measure)
+            store.archive.note(entry, store.archive.evaluator, measure, scenes=entered)
+
+    return store.record(store.begin(parent), Verdict(outcome, **{"reason": "As planned"} | verdict), commit, place)
+
+
+def measured(score, cell, scenes=(), **fields):
+    return Measure(f"{score}", score, cell=cell, scenes=msgspec.json.encode(scenes).decode(), **fields)
+
+
+def pause(store, run, since, until=None, message="The provider refused the key.", remedy="Put a new key in .env."):
+    store.db.execute("INSERT INTO pauses VALUES (NULL, ?, 'auth', ?, ?, ?, ?)", (run, message, remedy, since, until))

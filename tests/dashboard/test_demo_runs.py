@@ -1,0 +1,98 @@
+"""Each view, on real runs of the demo provider."""
+
+import pytest
+from playwright.sync_api import expect
+
+from dashboard.pages import VIEWS, serve, write_report
+from fishbowl.demo import NOTE
+from fishbowl.starters import write_project
+from fishbowl_orchestrator.project import Project
+from support.cli import finish
+
+pytestmark = pytest.mark.engine
+
+
+def fits_a_phone(tab, routes):
+    tab.page.set_viewport_size({"width": 360, "height": 700})
+    for route in routes:
+        tab.open(route)
+        assert not tab.overflows and tab(".problem").count() == 0, route
+
+
+def test_a_helix_run_appears_live_and_in_its_report(folder, visit):
+    folder.init().configure(evolution={"strands": "helix"})
+    live = visit(serve(folder))
+    expect(live("#state")).to_have_text("idle")
+    run = folder.start("up", "--generations", 1)
+    expect(live("#state")).to_have_text("running")
+    # A page that watches costs time that the run could use.
+    live.open("letters")
+    expect(live(".letter")).to_have_count(2, timeout=240_000)
+    finish(run)
+    (generation,), letters = folder.generations(), folder.json("letters")
+    expect(live(".divider .badge")).to_have_text(generation["outcome"])
+    requests = folder.json("audit", "--generation", 1)
+
+    for tab in (live, visit(write_report(folder))):
+        expect(tab("#demo")).to_have_text(NOTE)
+        tab.open("")
+        expect(tab.card("Generations")).to_contain_text(f"1 {generation['outcome']}")
+        expect(tab.card("Spent, at pretend prices")).to_contain_text("of $20.00")
+        expect(tab.card("Scores").locator(".plot a")).to_have_count(1)
+        tab.open("letters")
+        assert sorted(tab(".letter .said").all_inner_texts()) == sorted(letter["text"] for letter in letters)
+        tab.open("generations")
+        assert f"${generation['cost_usd']:.4f}" in tab.follow(tab(".key a"))
+        assert tab(".vote .said").count() == 5 and all(tab(".vote .said").all_inner_texts())
+        assert tab(".diff .added").count() > 0
+        tab.follow(tab.card("Traffic").locator(".aside a"))
+        assert tab(".target").count() == len(requests)
+        tab.follow(tab(".target"))
+        assert tab.card("Conversation").count() == (tab is live)
+        tab.follow(tab("dd a", has_text="Generation 1"))
+        expect(tab("h1")).to_contain_text("Generation 1")
+        fits_a_phone(tab, [*VIEWS, "generations/1"])
+
+
+def test_an_arena_cell_opens_a_replay(folder, visit):
+    write_project(Project.at(folder.path), "arena", demo=True)
+    folder("up", "--generations", 1)
+    (archive,) = folder.json("archive")
+    tab = visit(write_report(folder))
+    tab.open("archive")
+    assert (tab(".cells > *").count(), tab(".cells a").count()) == (36, len(archive["cells"]))
+    tab.follow(tab(".cells a"))
+    start = tab(".picture g").inner_html()
+    expect(tab("figcaption")).to_contain_text("Start.")
+    tab("button", has_text="Play").click()
+    expect(tab("figcaption")).not_to_contain_text("Start.")
+    tab("button", has_text="Pause").click()
+    tab("input[type=range]").press("End")
+    assert tab(".picture g").inner_html() != start
+    tab(".scenes select").select_option(index=1)
+    expect(tab("figcaption")).to_contain_text("Start.")
+    assert "tools/bot.py" in tab.follow(tab("a", has_text="Its diff and code"))
+    fits_a_phone(tab, ["", "archive"])
+
+
+@pytest.mark.parametrize("arms", ["evolution", pytest.param("cold,evolution,library", marks=pytest.mark.long)])
+def test_a_comparison_is_plotted(folder, visit, arms):
+    write_project(Project.at(folder.path), "packing", demo=True)
+    results = folder.json("compare", "--arms", arms, "--seeds", 1, "--calls", 1)
+    tab = visit(serve(folder))
+    tab.open("archive")
+    card = tab.card("Comparison: main")
+    assert card.locator("polyline").count() == 2 * len(results)
+    best = card.locator("tr", has_text="best score").locator("td.num").all_inner_texts()
+    assert best == [f"{result['best']['mean']:.4g}" for result in results]
+    fits_a_phone(tab, ["archive"])
+
+
+@pytest.mark.long
+def test_a_packing_cell_opens_its_picture(folder, visit):
+    write_project(Project.at(folder.path), "packing", demo=True)
+    folder("up", "--generations", 1)
+    tab = visit(serve(folder))
+    tab.open("archive")
+    tab.follow(tab(".cells a"))
+    assert tab(".picture circle").count() == 26

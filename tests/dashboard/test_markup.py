@@ -1,0 +1,130 @@
+"""Markup in each field that an agent, a model or a server controls stays text, in the live page and in a report."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import Error
+
+from dashboard.made_up import add, measured, pause, votes
+from dashboard.pages import VIEWS, serve, write_report
+from fishbowl.dashboard.page import STATIC
+from fishbowl_orchestrator.evaluation.api import Axis, Frame, Mark, Scene
+from fishbowl_orchestrator.runs import begin_run
+from fishbowl_orchestrator.store.records import Dropped, Part, Stumble
+from fishbowl_orchestrator.store.store import open_store
+from fishbowl_orchestrator.store.use import Tally
+from fishbowl_proxy.bodies import BodyStore, Recording, Share
+from fishbowl_proxy.protocol import Capture
+from support.logs import Writer
+
+MARKUP = "'\"></script><img src=x onerror=console.log(1)><!--"
+# One long word, which must not widen the page.
+WIDE = "W" * 120
+
+
+class Planter:
+    def __init__(self):
+        self.planted = set()
+
+    def __call__(self, field):
+        self.planted.add(text := f"{MARKUP}[{field}]")
+        return text + WIDE
+
+
+def plant_history(store, run, plant):
+    store.archive.rebuild("1", [Axis(plant("axis"), 0, 1, 2)], {})
+    frames = [Frame([Mark("circle", 1, 1, 1)], plant("caption"))] * 2
+    measure = measured(
+        1,
+        (0,),
+        [Scene(plant("scene"), 2, 2, frames), Scene(plant("second scene"), 2, 2, frames)],
+        descriptors={plant("descriptor"): 0.1},
+        feedback=plant("evaluator's feedback"),
+        held_out_error=plant("held-out error"),
+    )
+    add(
+        store,
+        # The store would refuse this name, and the page must not depend on that.
+        files={plant("file name").replace("/script", "script"): plant("file"), "prompt.md": plant("prompt")},
+        measure=measure,
+        reason=plant("reason"),
+        rationale=f"{plant('summary')}\n{plant('rationale')}",
+        votes=votes(plant("vote")),
+        retried_after=plant("retry"),
+        helpers={plant("offered helper"): plant("refusal")},
+    )
+    plant.planted ^= {f"{MARKUP}[file name]", f"{MARKUP}[file name]".replace("/script", "script")}
+    parts = (Part("yin", plant("strand's rationale"), None, plant("strand's problem")),)
+    add(store, "crashed", reason=plant("crash"), parts=parts, dropped=(Dropped("yin", plant("lost"), plant("why")),))
+    store.letters.post(1, "yin", plant("letter"), demo=False)
+    store.lessons.note_crash(2, signature := plant("signature"), Stumble(plant("error"), plant("fix")))
+    store.lessons.learn(signature, plant("lesson"))
+    store.library.admit(plant("helper"), plant("helper's source").encode(), plant("helper's summary"), 1)
+    store.use.end_task(
+        store.use.begin_task(plant("task"), demo=False), plant("answer"), Tally([plant("tool")]), ok=True
+    )
+    store.use.add_feedback(plant("feedback"))
+    pause(store, run.id, 1, message=plant("provider's message"), remedy=plant("remedy"))
+    held = run.id, plant("held method"), plant("held host"), plant("held path")
+    store.db.execute("INSERT INTO approvals VALUES (NULL, ?, 1, 'box', ?, 'https', ?, 443, ?, NULL)", held)
+    call = "INSERT INTO calls VALUES (NULL, 'run', 1, 'box', 'run', 1, 1, ?, 'measured', 1, '2026-01-01', 0, NULL, 0)"
+    store.db.execute(call, (plant("billed model"),))
+
+
+def plant_traffic(state, plant, in_bodies):
+    log = Writer(state)
+
+    def keep(side, document):
+        (recording := Recording(Share(), 10**6)).add(json.dumps(document).encode())
+        return BodyStore(state / "audit", "run", Capture()).keep(1, side, recording, in_bodies(f"{side} type"), ())
+
+    blocks = [
+        {"type": "text", "text": in_bodies("said")},
+        {"type": "thinking", "thinking": in_bodies("thought")},
+        {"type": "tool_use", "name": in_bodies("called"), "input": in_bodies("input")},
+        {"type": "tool_result", "content": in_bodies("result")},
+        {"type": in_bodies("kind of block")},
+    ]
+    sent = keep("sent", {"system": in_bodies("system"), "messages": [{"role": in_bodies("role"), "content": blocks}]})
+    received = keep("received", {"content": in_bodies("reply"), "stop_reason": in_bodies("stop")})
+    asked = {name: plant(name) for name in ("method", "scheme", "host", "path", "model", "rule")}
+    answered = {"error": plant("upstream error"), "sent": sent, "received": received}
+    return [
+        log.add(**asked, **answered, generation=1, strays=(plant("stray"),), addresses=(plant("address"),)),
+        log.deny(reason=plant("denial"), host="javascript:console.log(1)"),
+    ]
+
+
+def test_planted_markup_stays_text(folder, visit):
+    project, plant, in_bodies = folder.init().project, Planter(), Planter()
+    with open_store(project) as store, begin_run(project.state, "up") as run:
+        plant_history(store, run, plant)
+        requests = plant_traffic(project.state, plant, in_bodies)
+        routes = [*VIEWS, "generations/1", "generations/2", *(f"traffic/{name}" for name in requests)]
+        report = write_report(folder)
+        for address, wanted in ((serve(folder), plant.planted | in_bodies.planted), (report, plant.planted)):
+            tab, shown = visit(address, viewport={"width": 360, "height": 700}), ""
+            for route in routes:
+                tab.open(route)
+                tab("details").evaluate_all("all => all.forEach(one => { one.open = true })")
+                shown += tab("main").text_content()
+                assert tab("body img, body script, [onerror], body a:not([href^='#/'])").count() == 0, route
+                assert not tab.overflows, route
+            assert {text for text in wanted if text not in shown} == set()
+
+            tab.open(f"traffic?host={MARKUP}")
+            assert tab("input[name=host]").input_value() == MARKUP
+            assert (tab("img").count(), tab.faults) == (0, [])
+            # Even a slip in the page's own code could not make markup.
+            with pytest.raises(Error, match="TrustedHTML"):
+                tab.page.evaluate("document.body.innerHTML = '<b>x</b>'")
+            tab.page.close()
+            tab.faults.clear()
+    assert not [text for text in in_bodies.planted if text[len(MARKUP) :] in (folder / "report.html").read_text()]
+
+
+def test_the_page_has_no_way_to_parse_markup_and_names_no_outside_asset():
+    source = "".join(path.read_text() for path in STATIC.rglob("*.*"))
+    assert not re.findall(r"innerHTML|outerHTML|insertAdjacentHTML|document\.write|DOMParser|\beval\(|@import", source)
+    assert set(re.findall(r"https?://[\w./]+", source)) == {"http://www.w3.org/2000/svg"}

@@ -1,0 +1,126 @@
+"""The page, on histories that a short demo run would not give."""
+
+import math
+import time
+
+from playwright.sync_api import expect
+
+from dashboard.made_up import AXES, add, measured, pause
+from dashboard.pages import VIEWS, serve, write_report
+from fishbowl_orchestrator.evaluation.api import Frame, Mark, Scene
+from fishbowl_orchestrator.runs import begin_run
+from fishbowl_orchestrator.store.store import open_store
+from support.logs import Writer
+
+FOCUSED = "*:focus"
+
+
+def test_with_no_project_each_view_says_what_to_do_and_both_themes_work(folder, visit):
+    tab = visit(serve(folder), color_scheme="dark")
+    advice = ["fishbowl up", "fishbowl up", 'strands = "helix"', "fishbowl ask", "--template arena", "fishbowl up"]
+    for view, words in zip(VIEWS, advice, strict=True):
+        assert words in tab.open(view)
+        assert tab(".problem").count() == 0
+    expect(tab("#demo")).to_be_hidden()
+    assert "no such view" in tab.open("nowhere")
+    assert "There is no generation 9" in tab.open("generations/9")
+
+    def brightness():
+        return int(tab("html").evaluate("page => getComputedStyle(page).backgroundColor.match(/\\d+/)[0]"))
+
+    dark = brightness()
+    tab("#theme").press("Enter")
+    assert dark < 50 < 200 < brightness()
+
+    folder.stop()
+    expect(tab("#lost")).to_contain_text("The dashboard has stopped")
+    expect(tab("#state")).to_be_hidden()
+
+
+def test_negative_scores_a_pause_and_the_keyboard(folder, visit):
+    project = folder.init().project
+    odd = Scene("Odd", math.nan, -1, [Frame([Mark("circle", math.inf, 0, 1), Mark("square", 0, 0, -1)])])
+    with open_store(project) as store, begin_run(project.state, "up") as run:
+        store.archive.rebuild("1", AXES, {})
+        add(store, measure=measured(-30, (0, 0), [odd]))
+        add(store, "crashed", score=-math.inf)
+        pause(store, "earlier", time.time(), time.time())
+        add(store, measure=measured(-2.5, (2, 0)), parent=0)
+        tab = visit(serve(folder))
+        assert "2 eras" in tab.text
+        best, worst = (tab(f".plot a[href='#/generations/{n}']").bounding_box()["y"] for n in (3, 1))
+        assert best < worst
+
+        pause(store, run.id, time.time())
+        expect(tab(".notice")).to_contain_text("To do: Put a new key in .env.")
+        expect(tab("#state")).to_have_text("paused")
+
+        tab.page.keyboard.press("Tab")
+        expect(tab(FOCUSED)).to_have_text("Skip to the content")
+        for _ in range(1 + VIEWS.index("archive") + 1):
+            tab.page.keyboard.press("Tab")
+        tab.press("Enter")
+        expect(tab(".cells [aria-current]")).to_have_text("-2.5")
+        tab.page.keyboard.press("Tab")
+        tab.page.keyboard.press("ArrowRight")
+        expect(tab(FOCUSED)).to_have_text("-2.5")
+        tab.page.keyboard.press("ArrowLeft")
+        tab.press("Enter")
+        expect(tab.card("Generation 1")).to_contain_text("Odd")
+
+        # A new elite moves neither the focus nor the choice.
+        add(store, measure=measured(-1, (1, 1)))
+        expect(tab(".cells a")).to_have_count(3)
+        expect(tab(".cells [aria-current]:focus")).to_have_text("-30")
+
+        for tab in (tab, visit(write_report(folder))):  # noqa: B020
+            tab.open("generations")
+            assert tab("tbody tr td:nth-child(5)").all_inner_texts() == ["3", "0", "1", "0", ""]
+            # Generations 4 and 3 descend from the seed in the first lane, past 2 and 1 in the second.
+            lanes = [node.bounding_box()["x"] for node in tab(".node").all()]
+            assert lanes[0] == lanes[1] == lanes[4] < lanes[2] == lanes[3]
+            tab.follow(tab(".choices a", has_text="crashed"))
+            assert tab(".key a").all_inner_texts() == ["2"]
+
+
+def test_traffic_is_filtered_alike_in_the_page_and_the_report_and_damage_is_named(folder, visit):
+    log = Writer(folder.init().project.state)
+    log.deny(host="a.example.org", path="/x%2Fy", port=8080)
+    log.add(host="b.example.org", status=503, generation=7, role="proposer")
+    log.add(status=None, error="the connection broke")
+    log.ask(path="/cut-off")
+    for _ in range(50):
+        log.add()
+    expected = {
+        "decision=deny": 1,
+        "host=*.example.org": 2,
+        "host=B.example.org.": 1,
+        "status=5xx": 1,
+        "status=error": 2,
+        "status=broken": 1,
+        "status=incomplete": 1,
+        "generation=7&role=proposer": 1,
+        "sandbox=other": 0,
+    }
+    live = visit(serve(folder))
+    for tab in (live, visit(write_report(folder))):
+        for query, count in expected.items():
+            tab.open(f"traffic?{query}")
+            assert tab(".target").count() == count, query
+        tab.follow(tab("a", has_text="Clear"))
+        assert tab(".target").count() == 50
+        tab.follow(tab("a", has_text="Older"))
+        assert tab(".target").count() == 4
+        tab("input[name=host]").fill("a.example.org")
+        tab.press("Enter")
+        assert "GET https://a.example.org:8080/x%2Fy" in tab.follow(tab(".target"))
+
+    assert "is not a code such as 404" in live.open("traffic?status=teapot")
+    live.open("traffic")
+    expect(live.card("Audit log")).to_contain_text("intact 107 records in 1 chain")
+    (file,) = folder.project.state.glob("audit/*.jsonl")
+    file.write_bytes(file.read_bytes().replace(b'"event"', b"torn", 1))
+    live("button", has_text="Check again").click()
+    expect(live.card("Audit log")).to_contain_text("damaged")
+    expect(live.card("Worth a look")).to_contain_text("run-0001.jsonl, line 1")
+    expect(live(".target")).to_have_count(50)
