@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import msgspec
+
 from fishbowl.dashboard.documents import DOCUMENTS
 from fishbowl.dashboard.documents.source import Document, Source, reading
 from fishbowl.dashboard.encoding import encode
@@ -48,7 +50,7 @@ def _details(source: Source, names: tuple[str, ...], refs: Iterable[str], room: 
     for ref in refs:
         try:
             found = {f"{name}?ref={ref}": DOCUMENTS[name](source, {"ref": ref}) for name in names}
-        except UsageError as error:
+        except (UsageError, msgspec.DecodeError) as error:
             # One lost genome is said in its place, and the rest is still written.
             problem = _without_paths({"error": str(error)}, source.project)
             found = {f"{name}?ref={ref}": problem for name in names}

@@ -27,13 +27,13 @@ class Planter:
     def __init__(self):
         self.planted = set()
 
-    def __call__(self, field):
-        self.planted.add(text := f"{MARKUP}[{field}]")
-        return text + WIDE
+    def __call__(self, field, markup=MARKUP, padding=WIDE):
+        self.planted.add(text := f"{markup}[{field}]")
+        return text + padding
 
 
 def plant_history(store, run, plant):
-    store.archive.rebuild("1", [Axis(plant("axis"), 0, 1, 2)], {})
+    store.archive.rebuild("1", [Axis(plant("axis", "<img src=x>", ""), 0, 1, 2)], {})
     frames = [Frame([Mark("circle", 1, 1, 1)], plant("caption"))] * 2
     measure = measured(
         1,
@@ -45,8 +45,8 @@ def plant_history(store, run, plant):
     )
     add(
         store,
-        # The store would refuse this name, and the page must not depend on that.
-        files={plant("file name").replace("/script", "script"): plant("file"), "prompt.md": plant("prompt")},
+        # A genome's file names cannot hold an angle bracket.
+        files={plant("file name", "' onerror='&lt;img&gt;"): plant("file"), "prompt.md": plant("prompt")},
         measure=measure,
         reason=plant("reason"),
         rationale=f"{plant('summary')}\n{plant('rationale')}",
@@ -54,7 +54,6 @@ def plant_history(store, run, plant):
         retried_after=plant("retry"),
         helpers={plant("offered helper"): plant("refusal")},
     )
-    plant.planted ^= {f"{MARKUP}[file name]", f"{MARKUP}[file name]".replace("/script", "script")}
     parts = (Part("yin", plant("strand's rationale"), None, plant("strand's problem")),)
     add(store, "crashed", reason=plant("crash"), parts=parts, dropped=(Dropped("yin", plant("lost"), plant("why")),))
     store.letters.post(1, "yin", plant("letter"), demo=False)

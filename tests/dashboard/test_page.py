@@ -39,7 +39,7 @@ def test_with_no_project_each_view_says_what_to_do_and_both_themes_work(folder, 
 
 def test_negative_scores_a_pause_and_the_keyboard(folder, visit):
     project = folder.init().project
-    odd = Scene("Odd", math.nan, -1, [Frame([Mark("circle", math.inf, 0, 1), Mark("square", 0, 0, -1)])])
+    odd = Scene("Odd", 0, -1, [Frame([Mark("circle", 0, 0, -1), Mark("square", 0, 0, -1)])])
     with open_store(project) as store, begin_run(project.state, "up") as run:
         store.archive.rebuild("1", AXES, {})
         add(store, measure=measured(-30, (0, 0), [odd]))

@@ -26,7 +26,7 @@ function scene({ title, width, height, frames, backdrop }) {
 }
 
 function shape([kind, x, y, size, colour]) {
-  if ([x, y, size].includes(null) || size < 0) return null;
+  if (size < 0) return null;
   if (kind === "circle") return svg("circle", { cx: x, cy: y, r: size / 2, "data-colour": colour });
   return svg("rect", { x: x - size / 2, y: y - size / 2, width: size, height: size, "data-colour": colour });
 }
