@@ -25,7 +25,7 @@ def generations(source: Source, query: Query) -> Document:
     rows = [row_of(source, source.history.entry(one[0])) for one in found[:size]]
     for row in rows:
         # The trunk is the descent of the accepted genome, which is its head.
-        row |= {"trunk": row["id"] in trunk, "parent_on_trunk": row["parent"] in trunk}
+        row |= {"trunk": row["id"] in trunk, "child_of_head": row["parent"] == line[-1]}
         row |= {"head": row["id"] == line[-1], "below_head": row["id"] < line[-1]}
     return {"rows": rows, "more": len(found) > size}
 

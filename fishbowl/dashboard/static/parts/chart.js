@@ -35,7 +35,7 @@ export function plot(name, x, y, ...layers) {
     const height = `${100 - y(tick)}%`;
     return [svg("line.rule", { x2: "100%", y1: height, y2: height }), svg("text.y", { y: height, dx: -10, dy: 4 }, number(tick, 7))];
   });
-  const along = x.ticks.map((tick) => svg("text.x", { x: `${x(tick)}%`, y: "100%", dy: 20 }, number(tick)));
+  const along = x.ticks.map((tick) => svg("text.x", { x: `${x(tick)}%`, y: "100%", dy: 25 }, number(tick)));
   const longest = Math.max(...y.ticks.map((tick) => number(tick, 7).length));
   return h("div.plot", { "--digits": longest }, svg("svg", { role: "img", "aria-label": name }, grid, along, layers));
 }

@@ -40,11 +40,11 @@ function lanes(rows) {
     const edges = [];
     waiting.forEach((awaited, at) => {
       if (awaited === null) return;
-      edges.push({ from: [at, 0], to: awaited === row.id ? [lane, 50] : [at, 100], trunk: at === 0 });
+      edges.push({ from: [at, 0], to: awaited === row.id ? [lane, 50] : [at, 100], trunk: at === 0 && row.below_head });
       if (awaited === row.id) waiting[at] = null;
     });
     if (row.parent !== null) {
-      const shared = row.parent_on_trunk && waiting[0] === null ? 0 : waiting.indexOf(row.parent);
+      const shared = row.child_of_head ? 0 : waiting.indexOf(row.parent);
       const onward = row.trunk || shared < 0 ? lane : shared;
       waiting[onward] = row.parent;
       edges.push({ from: [lane, 50], to: [onward, 100], trunk: row.trunk });

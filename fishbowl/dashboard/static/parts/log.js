@@ -31,7 +31,7 @@ export function authority({ scheme, host, port }) {
 export function requestTable(rows) {
   // A host is never cut short: its end is what says whose it is.
   const target = (row) =>
-    h("a.target", { href: to(`traffic/${row.id}`) }, h("span.host", h("span.muted", row.method), " ", h("strong", authority(row))), h("span.clipped", row.path));
+    h("a.target", { href: to(`traffic/${row.id}`) }, h("span.host", h("span.muted.clipped.method", row.method), " ", h("strong", authority(row))), h("span.clipped", row.path));
   return table(
     [
       ["Time", (row) => when(row.time), ".wide.muted"],

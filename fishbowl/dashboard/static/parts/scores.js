@@ -1,6 +1,6 @@
 // Scores over time, with the eras between pauses, and the panel's marks by dimension.
 
-import { h, svg } from "../core/dom.js";
+import { h, present, svg } from "../core/dom.js";
 import { count, label, number, words } from "../core/format.js";
 import { to } from "../core/route.js";
 import { empty, tone } from "./blocks.js";
@@ -9,6 +9,8 @@ import { legend, line, mark, plot, scale, stepped } from "./chart.js";
 const SHAPES = { accepted: "dot", rejected: "ring" };
 // In percent of the width: a narrower era has no room for its name.
 const NAMED_ERA = 12;
+// In percent of the height: what has no score must not seem to have the lowest.
+const BELOW_SCALE = -4;
 
 export function scoreChart(scores) {
   const { points, records, unscored, last } = scores;
@@ -19,6 +21,10 @@ export function scoreChart(scores) {
   const steps = (of) => stepped([...of, [last, of.at(-1)[1]]].map(([at, score]) => [x(at), y(score)]));
   const accepted = points.filter((point) => point[2] === "accepted");
   const seen = new Set(points.map((point) => point[2]));
+  const notes = present([
+    scores.era_count > 1 && `${count(scores.era_count)} eras: each pause ends one.`,
+    points.length < scores.count && `Of ${count(scores.count)} scores, the highest and lowest of each stretch are drawn.`,
+  ]);
   return [
     plot(
       `The scores of ${count(scores.count)} entries, by generation`,
@@ -28,7 +34,7 @@ export function scoreChart(scores) {
       heldOut.length > 0 && line(steps(heldOut), "warn", "dashed"),
       records.length > 0 && line(steps(records), "accent"),
       !scores.measured && line(accepted.map(([at, score]) => [x(at), y(score)]), "good", "faint"),
-      unscored.map(([at, outcome]) => mark(x(at), 0, "cross", "bad", `Generation ${at}: ${outcome}`, to(`generations/${at}`))),
+      unscored.map(([at, outcome]) => mark(x(at), BELOW_SCALE, "cross", "bad", `Generation ${at}: ${outcome}`, to(`generations/${at}`))),
       points.map(([at, score, outcome, ref]) => {
         const title = `${label(ref)}: ${number(score)}, ${outcome}`;
         return mark(x(at), y(score), SHAPES[outcome] ?? "diamond", tone(outcome), title, to(`generations/${ref}`));
@@ -42,8 +48,7 @@ export function scoreChart(scores) {
       records.length > 0 && ["best so far", "solid", "accent"],
       heldOut.length > 0 && ["its held-out score", "dashed", "warn"],
     ]),
-    scores.era_count > 1 && h("p.note", `${count(scores.era_count)} eras. A pause ends one, and the next generation begins another.`),
-    points.length < scores.count && h("p.note", `Of ${count(scores.count)} scores, the highest and lowest of each stretch are drawn.`),
+    notes.length > 0 && h("p.note", notes.join(" ")),
   ];
 }
 

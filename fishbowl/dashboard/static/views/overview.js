@@ -1,11 +1,11 @@
 // Where the run stands, what it has cost, and what is worth a look.
 
 import { h } from "../core/dom.js";
-import { bytes, cost, count, dollars, duration, percent, plural, when } from "../core/format.js";
+import { bytes, cost, count, dollars, duration, number, percent, plural, when } from "../core/format.js";
 import { panel } from "../core/panel.js";
 import { to } from "../core/route.js";
 import { report } from "../core/source.js";
-import { card, empty, meter, notice, prose, said, table, tile, tone } from "../parts/blocks.js";
+import { card, empty, entryLink, meter, notice, prose, said, table, tile, tone } from "../parts/blocks.js";
 import { history } from "../parts/lineage.js";
 import { findings, integrity } from "../parts/log.js";
 import { dimensions, scoreChart } from "../parts/scores.js";
@@ -46,8 +46,10 @@ export function overview() {
   ];
 }
 
-function scale({ measured, points }) {
-  return points.length > 0 && (measured ? "The evaluator's, by generation" : "The panel's, out of 50, by generation");
+function scale({ measured, points, records }) {
+  if (!measured) return points.length > 0 && "The panel's, out of 50, by generation";
+  const [, best, , ref] = records.at(-1) ?? [];
+  return ["The evaluator's, by generation", ref && [". Best: ", entryLink(ref, h("strong", number(best)))]];
 }
 
 function notices({ pause, waiting, stagnation }) {

@@ -59,7 +59,7 @@ function bodies({ conversation, sent, received }) {
 }
 
 function dialogue({ turns, skipped, reply, stop_reason }) {
-  const part = ({ kind, name, text }) => [PARTS[kind] && h("h3.inset", `${PARTS[kind]} ${name}`), kind.startsWith("tool") ? code(text) : h("div.inset", said(text))];
+  const part = ({ kind, name, text }) => [PARTS[kind] && h("h3.inset", `${PARTS[kind]} ${name}`), code(text)];
   const turn = ({ role, parts }, index) =>
     fold(`turn ${index}`, [h("span.path", role), h("span.clipped.muted", parts[0]?.text.slice(0, 200))], parts.map(part), index >= turns.length - OPEN_TURNS);
   return card(

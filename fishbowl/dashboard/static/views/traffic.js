@@ -12,7 +12,7 @@ import { findings, integrity, requestTable } from "../parts/log.js";
 const FIELDS = {
   host: "*.example.org",
   decision: null,
-  status: "404, 5xx, error",
+  status: "404, 5xx",
   generation: "12",
   role: "verifier",
   sandbox: "host",
