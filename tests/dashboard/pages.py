@@ -15,8 +15,8 @@ expect.set_options(timeout=1000 * PATIENCE / 4)
 def chromium():
     program = shutil.which("chromium")
     assert program, "These tests need Chromium on the PATH: apt-get install chromium."
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
+        yield browser
 
 
 def serve(folder):

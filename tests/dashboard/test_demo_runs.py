@@ -25,7 +25,6 @@ def test_a_helix_run_appears_live_and_in_its_report(folder, visit):
     expect(live("#state")).to_have_text("idle")
     run = folder.start("up", "--generations", 1)
     expect(live("#state")).to_have_text("running")
-    # A page that watches costs time that the run could use.
     live.open("letters")
     expect(live(".letter")).to_have_count(2, timeout=240_000)
     finish(run)

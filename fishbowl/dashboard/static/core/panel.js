@@ -4,7 +4,7 @@ import { fill, h } from "./dom.js";
 import { read } from "./source.js";
 
 // Which stamp of the pulse a document follows.
-const FOLLOWS = { requests: "log", request: "log", bodies: "log", summary: "log", integrity: "nothing" };
+const FOLLOWS = { requests: "log", request: "log", bodies: "log", summary: "log", integrity: "log" };
 // A panel rests this many times as long as it took to load, so that a vast log cannot keep the server busy.
 const REST = 4;
 

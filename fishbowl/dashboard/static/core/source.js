@@ -8,6 +8,7 @@ export const report = embedded && JSON.parse(embedded.textContent);
 
 // Checking the whole log is costly, so its result is kept until the reader asks for another.
 const KEPT = "documents/integrity";
+// Panels that want the same document at once share one request.
 const asked = new Map();
 
 /** An error is `absent` if there is no such document, as opposed to a fault in reading it. */
@@ -18,8 +19,13 @@ export async function read(name, query) {
     return found;
   }
   const path = `documents/${name}${search(query)}`;
-  if (!asked.has(path)) asked.set(path, get(path).finally(() => path === KEPT || asked.delete(path)));
-  return asked.get(path);
+  if (!asked.has(path)) asked.set(path, get(path));
+  let found;
+  try {
+    return (found = await asked.get(path));
+  } finally {
+    if (path !== KEPT || !found?.chains) asked.delete(path);
+  }
 }
 
 export function forgetIntegrity() {

@@ -8,6 +8,8 @@ import { legend, line, plot, scale, stepped } from "./chart.js";
 // Arms differ in their dashes as well as in colour.
 const PENS = [["dotted", "plain"], ["solid", "accent"], ["dashed", "warn"], ["broken", "demo"], ["solid", "good"]];
 const CURVES = [["best", "Best score", 1], ["coverage", "Coverage, in percent", 100]];
+// The axis runs on a little, so that a rise on the last call can be seen.
+const ROOM = 1.05;
 const FORMS = { coverage: (share) => `${number(100 * share, 3)}%`, cost: dollars };
 
 export function comparisons({ figures, comparisons }) {
@@ -30,9 +32,12 @@ export function comparisons({ figures, comparisons }) {
 
 function chart(arms, figure, title, times) {
   const points = arms.flatMap((arm) => arm.curves[figure]);
-  const x = scale([0, ...points.map(([calls]) => calls)], { whole: true, snap: false });
+  const x = scale([0, ...points.map(([calls]) => calls * ROOM)], { whole: true, snap: false });
   const y = scale(points.flatMap(([, , low, high]) => [times * low, times * high]));
-  const column = (arm, at) => stepped(arm.curves[figure].map((point) => [x(point[0]), y(times * point[at])]));
+  const column = (arm, at) => {
+    const steps = arm.curves[figure].map((point) => [x(point[0]), y(times * point[at])]);
+    return stepped([...steps, ...steps.slice(-1).map(([, height]) => [100, height])]);
+  };
   const drawn = (arm, index) => {
     const [kind, tone] = PENS[index % PENS.length];
     return [line([...column(arm, 2), ...column(arm, 3).reverse()], tone, "area"), line(column(arm, 1), tone, kind)];

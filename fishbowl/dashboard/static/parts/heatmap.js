@@ -22,7 +22,7 @@ export function heatmap({ axes, elites }, chosen) {
     const title = `${label(elite.ref)}: ${number(elite.score)}; ${where(axes, elite.cell)}`;
     const attributes = { href: to("archive", { ref: elite.ref }), title, "aria-label": title, "--heat": heat };
     const state = { "aria-current": elite.ref === chosen && "true", onkeydown: (event) => move(event, x, y) };
-    const link = h(heat > 0.72 ? "a.hot" : heat > 0.4 ? "a.warm" : "a", { ...attributes, ...state }, columns <= LABELLED && number(elite.score, 4));
+    const link = h(heat > 0.75 ? "a.hot" : heat > 0.4 ? "a.warm" : "a", { ...attributes, ...state }, columns <= LABELLED && number(elite.score, 4));
     links.set([x, y].join(), link);
     return link;
   }

@@ -66,10 +66,9 @@ export function findings({ findings, gaps }, most = Infinity) {
 
 export function integrity() {
   const draw = ({ time, records, chains, torn, faults }, load) => {
-    const button = again(load);
-    if (!chains) return h("div.spread", h("p.muted", "There is no log to check yet."), button);
+    if (!chains) return h("p.muted", "There is no log to check yet.");
     return [
-      h("div.spread", h("p", badge(faults.length ? "damaged" : "intact"), ` ${plural(records, "record")} in ${plural(chains, "chain")}`), button),
+      h("div.spread", h("p", badge(faults.length ? "damaged" : "intact"), ` ${plural(records, "record")} in ${plural(chains, "chain")}`), again(load)),
       faults.slice(0, LISTED_FAULTS).map(([run, fault]) => h("p.problem", `${run}: ${fault}`)),
       faults.length > LISTED_FAULTS && h("p.note", prose("`fishbowl audit verify` lists the rest.")),
       torn > 0 && h("p.note", `A crash cut short the last line of ${plural(torn, "chain")}, which is no sign of tampering.`),

@@ -13,14 +13,15 @@ const LISTED_ELITES = 8;
 
 export function archive({ ref }) {
   // This outlives each drawing of the grid, so that a new elite does not interrupt a replay.
-  const side = h("div.stack", ref && candidate(ref));
+  const side = h("div.chosen", ref && candidate(ref));
   const draw = (found) => {
     if (!found.elites.length) {
       return card(null, empty("The archive is empty", "It fills when an evaluator judges. Try `fishbowl init --template arena --demo`, then `fishbowl up`."));
     }
     if (!ref) fill(side, candidate((ref = found.elites[0].ref)));
     const coverage = `${count(found.elites.length)} of ${count(found.size)} cells, ${percent(found.elites.length / found.size)}`;
-    return h("div.halves", h("div.stack", found.axes.length > 0 && card(["Grid", coverage], heatmap(found, ref)), card("The best", leaders(found))), side);
+    const grid = found.axes.length > 0 && card(["Grid", coverage], heatmap(found, ref));
+    return h("div.halves.archive", grid, side, card("The best", leaders(found)));
   };
   return [
     heading("Archive", "The best candidate for each kind of behaviour. Pick a cell to see it."),
