@@ -9,12 +9,12 @@ from typing import Annotated
 import typer
 from msgspec.structs import asdict, astuple
 
+import fishbowl
 from fishbowl.cli.commands.status import record
 from fishbowl.cli.output import OUTCOME_COLOURS, AsJson, Piece, iso, local, say, say_json, say_table, tell
-from fishbowl.cli.traffic import line_fields, say_lines
+from fishbowl.cli.traffic import generation_traffic, line_fields, say_lines
 from fishbowl.demo import NOTE
 from fishbowl_orchestrator import control
-from fishbowl_orchestrator.audit.traffic import read_traffic
 from fishbowl_orchestrator.genome.shape import Shape
 from fishbowl_orchestrator.money import dollars, to_usd
 from fishbowl_orchestrator.project import Project
@@ -33,10 +33,7 @@ DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 @commands.command()
 def history(as_json: AsJson = False) -> None:
     """List the seed, each generation, and every edit and rollback."""
-    state = Project.find(Path.cwd()).state
-    with closing(connect(state)) as db:
-        entries = list(History(db))
-    now = control.status(state)
+    entries, now = fishbowl.history(), control.status(Project.find(Path.cwd()).state)
     starts = [era.first for era in now.eras]
     if as_json:
         for entry in entries:
@@ -65,7 +62,7 @@ def show(number: Number, by_id: ById = False, as_json: AsJson = False) -> None:
         before = past.entry(entry.parent).genome if entry.parent else None
     genomes, verdict = Repository(state), entry.verdict
     change = diff(genomes.genome(before) if before else {}, genomes.genome(entry.genome)) if entry.genome else ""
-    lines = read_traffic(state, lambda request: request.generation == entry.generation).lines if verdict else []
+    lines = generation_traffic(state, entry.generation) if verdict else []
     if as_json:
         votes = [_vote_fields(vote) for vote in verdict.votes] if verdict else []
         told: dict[str, object] = {

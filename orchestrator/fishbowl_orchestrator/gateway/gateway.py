@@ -42,7 +42,7 @@ async def nobody(question: Question) -> Ruling:
 
 class Gateway:
     def __init__(self, link: Link, container: Container, volumes: Sequence[str]) -> None:
-        self.link, self.container, self._volumes = link, container, volumes
+        self.link, self.container, self.volumes = link, container, volumes
         self._free: asyncio.Queue[int] = asyncio.Queue()
         for index in range(len(volumes)):
             self._free.put_nowait(index)
@@ -57,7 +57,7 @@ class Gateway:
 
         try:
             await self.order(partial(protocol.Open, door=index, caller=caller, access=access))
-            yield Door(self._volumes[index], amend)
+            yield Door(self.volumes[index], amend)
         finally:
             with suppress(GatewayLost):
                 await self.order(partial(protocol.Close, door=index))
@@ -77,12 +77,13 @@ async def open_gateway(
     audit = run.state / "audit"
     audit.mkdir(mode=0o700, exist_ok=True)
     started = await engine.start_gateway(doors=doors, audit=audit)
-    link = Link(started.process)
+    link = Link(started.process, run)
     gateway = Gateway(link, started.container, started.doors)
     way_out = route.provider, route.extra_ca, route.proxy, route.no_proxy, started.host_alias
     with closing(started.process):
         async with supervised(_attend(link, attendant, ask)):
-            await gateway.order(lambda number: protocol.Start(number, run.id, *way_out, route.capture))
+            # It is not waited for. Later orders queue behind this one, and other work goes on while it loads.
+            await link.send(protocol.Start(0, run.id, *way_out, route.capture))
             yield gateway
 
 

@@ -21,6 +21,7 @@ from fishbowl_orchestrator.sandbox.kit import kit_command
 from fishbowl_orchestrator.sandbox.labels import labels, remove_container, remove_dead_runs, remove_run
 from fishbowl_orchestrator.sandbox.reaper import reaper
 from fishbowl_orchestrator.sandbox.streams import GATEWAY_LINE, Attached
+from fishbowl_orchestrator.tasks import together
 from fishbowl_proxy.protocol import AUDIT, DOORS, RELAY_PORT, SOCKET_NAME
 
 GATEWAY_LIMITS = Limits(memory=2 * 2**30, pids=128)
@@ -59,9 +60,9 @@ class Engine:
             yield container
 
     @asynccontextmanager
-    async def start(self, spec: Spec, argv: Sequence[str]) -> AsyncIterator[Running]:
-        async with self.create(spec, argv) as container:
-            with closing(await container.attach(buffer=spec.limits.output)) as process:
+    async def start(self, spec: Spec, argv: Sequence[str], *, tty: bool = False) -> AsyncIterator[Running]:
+        async with self.create(spec, argv, tty=tty) as container:
+            with closing(await container.attach(tty=tty, buffer=spec.limits.output)) as process:
                 yield Running(container, process)
 
     @asynccontextmanager
@@ -136,7 +137,7 @@ class Engine:
 async def open_engine(run: Run, progress: Callable[[str], None] = lambda _: None) -> AsyncIterator[Engine]:
     daemon = Daemon()
     with reaper(run.id) as dismiss, closing(daemon.api):
-        await daemon.call(remove_dead_runs, daemon, run.state)
+        await together([daemon.call(daemon.require_fit), daemon.call(remove_dead_runs, daemon, run.state)])
         try:
             yield Engine(daemon, run, progress)
         finally:

@@ -9,6 +9,8 @@ from typing import Literal, Protocol
 
 from fishbowl_orchestrator.clock import never
 
+# With no `limit` beside it, this can still mean memory: under cgroup v2, Docker sometimes misses that it did.
+KILLED = 137
 DATA = "/work/data"
 SRC = "/work/src"
 WORKSPACE = "/work/workspace"
@@ -101,6 +103,9 @@ class Program(Protocol):
 
     @property
     def process(self) -> Process: ...
+
+    async def cpu_seconds(self) -> float:
+        """What the whole sandbox has used, by a count that nothing in it can change."""
 
     async def stop(self) -> Completed:
         """Kills the command if it still runs, and says how it ended."""
