@@ -10,6 +10,7 @@ from fishbowl.cli.commands import (
     assistant,
     audit,
     compare,
+    dashboard,
     evolve,
     history,
     inheritance,
@@ -28,7 +29,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for topic in (project, evolve, assistant, status, history, archive, inheritance, compare, run, policy, audit, machine):
+for topic in (
+    project,
+    evolve,
+    assistant,
+    status,
+    history,
+    archive,
+    inheritance,
+    compare,
+    run,
+    policy,
+    audit,
+    dashboard,
+    machine,
+):
     app.add_typer(topic.commands)
 
 
