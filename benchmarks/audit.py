@@ -1,4 +1,4 @@
-"""`fishbowl audit` beside `jq`, on the same made-up log. Run it as `.venv/bin/python benchmarks/audit.py [REQUESTS]`.
+"""`fishbowl audit` beside `jq`, on the same made-up log.
 
 Each figure is a whole process, from its start to its exit. It stops if the two ever give different answers.
 """
@@ -18,6 +18,7 @@ from pathlib import Path
 from fishbowl_proxy.audit import AuditLog, RequestRecord, ResultRecord
 
 FISHBOWL = str(Path(sys.executable).with_name("fishbowl"))
+REQUESTS = 10**6
 RUNS, DAYS, REQUESTS_A_GENERATION, REPEATS = 10, 30, 100, 3
 PROVIDER = "models.example.com"
 HOSTS = [f"site-{number}.example.com" for number in range(500)]
@@ -125,28 +126,22 @@ def same_sums(ours: str, theirs: str) -> bool:
     )
 
 
-def main(requests: int) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        project = Path(scratch)
-        (project / "fishbowl.toml").touch()
-        write_log(project / ".fishbowl/audit", requests)
-        files = sorted(project.glob(".fishbowl/audit/*.jsonl"))
-        print(f"{requests:,} requests, {sum(path.stat().st_size for path in files) / 1e6:,.0f} MB of log")
+def main(project: Path) -> None:
+    (project / "fishbowl.toml").touch()
+    write_log(project / ".fishbowl/audit", REQUESTS)
+    files = sorted(project.glob(".fishbowl/audit/*.jsonl"))
+    print(f"{REQUESTS:,} requests, {sum(path.stat().st_size for path in files) / 1e6:,.0f} MB of log")
 
-        def race(name: str, ours: list[str], theirs: list[str], agree: Callable[[str, str], bool]) -> None:
-            fast = measure(f"{name}, fishbowl", [FISHBOWL, "audit", *ours, "--json"], project, REPEATS)
-            slow = measure(f"{name}, jq", ["jq", *theirs, *map(str, files)], project)
-            if not agree(fast.output, slow.output):
-                sys.exit(f"fishbowl and jq disagree on the {name}.")
-            ratios = slow.seconds / fast.seconds, slow.cpu_seconds / fast.cpu_seconds
-            print(f"{name + ', jq / fishbowl':32}{ratios[0]:8.1f} x{ratios[1]:8.1f} x")
+    def race(name: str, ours: list[str], theirs: list[str], agree: Callable[[str, str], bool]) -> None:
+        fast = measure(f"{name}, fishbowl", [FISHBOWL, "audit", *ours, "--json"], project, REPEATS)
+        slow = measure(f"{name}, jq", ["jq", *theirs, *map(str, files)], project)
+        if not agree(fast.output, slow.output):
+            sys.exit(f"fishbowl and jq disagree on the {name}.")
+        ratios = slow.seconds / fast.seconds, slow.cpu_seconds / fast.cpu_seconds
+        print(f"{name + ', jq / fishbowl':32}{ratios[0]:8.1f} x{ratios[1]:8.1f} x")
 
-        measure("first query, builds the index", [FISHBOWL, "audit", "--last", "1"], project)
-        print(f"the index takes {(project / '.fishbowl/audit-index.db').stat().st_size / 1e6:,.0f} MB")
-        race("query", ["--host", SOUGHT, "--denied"], ["-c", JQ_QUERY], same_requests)
-        race("summary", ["summary", "--top", "1000"], ["-n", JQ_SUMMARY], same_sums)
-        measure("verify", [FISHBOWL, "audit", "verify"], project)
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 10**6)
+    measure("first query, builds the index", [FISHBOWL, "audit", "--last", "1"], project)
+    print(f"the index takes {(project / '.fishbowl/audit-index.db').stat().st_size / 1e6:,.0f} MB")
+    race("query", ["--host", SOUGHT, "--denied"], ["-c", JQ_QUERY], same_requests)
+    race("summary", ["summary", "--top", "1000"], ["-n", JQ_SUMMARY], same_sums)
+    measure("verify", [FISHBOWL, "audit", "verify"], project)

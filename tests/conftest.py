@@ -9,6 +9,7 @@ from support.provider import serve_provider
 from support.scratch import without_credentials
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.register_profile("fuzz", settings.get_profile("seeded"), max_examples=20_000)
 settings.load_profile("seeded")
 
 

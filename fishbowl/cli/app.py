@@ -1,55 +1,53 @@
 """The entry point: gathers the commands, and turns each known fault into a message and an exit code."""
 
+import gc
 import sqlite3
 import sys
+from collections.abc import Iterable
+from importlib import import_module
 
 import typer
 
-from fishbowl.cli.commands import (
-    archive,
-    assistant,
-    audit,
-    compare,
-    dashboard,
-    evolve,
-    history,
-    inheritance,
-    machine,
-    policy,
-    project,
-    run,
-    status,
-)
 from fishbowl.cli.output import complain
 from fishbowl_orchestrator.errors import Exit, FishbowlError
 
-app = typer.Typer(
-    help="Run an untrusted, self-evolving AI agent in a sandbox whose only way out is a filtering gateway.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for topic in (
-    project,
-    evolve,
-    assistant,
-    status,
-    history,
-    archive,
-    inheritance,
-    compare,
-    run,
-    policy,
-    audit,
-    dashboard,
-    machine,
-):
-    app.add_typer(topic.commands)
+# The modules in commands/, each with what it defines. Only the one that is asked for is loaded.
+TOPICS = {
+    "project": ("init", "trust"),
+    "evolve": ("up", "down", "logs"),
+    "assistant": ("ask", "feedback", "letters"),
+    "status": ("status", "cost"),
+    "history": ("history", "show", "rollback"),
+    "archive": ("archive",),
+    "inheritance": ("library", "lessons"),
+    "compare": ("compare",),
+    "run": ("run",),
+    "policy": ("approvals", "approve", "deny", "policy"),
+    "audit": ("audit",),
+    "dashboard": ("dashboard", "report"),
+    "machine": ("doctor", "demo-provider", "images"),
+}
+# Python looks for cycles after every 700 new objects, which is a fifth of the time of a short command.
+OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
+
+def gather(topics: Iterable[str] = TOPICS) -> typer.Typer:
+    app = typer.Typer(
+        help="Run an untrusted, self-evolving AI agent in a sandbox whose only way out is a filtering gateway.",
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for topic in topics:
+        app.add_typer(import_module(f"fishbowl.cli.commands.{topic}").commands)
+    return app
 
 
 def main() -> None:
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    asked = [topic for topic, names in TOPICS.items() if sys.argv[1:] and sys.argv[1] in names]
     try:
-        app(prog_name="fishbowl")
+        gather(asked or TOPICS)(prog_name="fishbowl")
     except FishbowlError as error:
         complain(str(error))
         sys.exit(error.exit_code)

@@ -37,10 +37,12 @@ def say_json(value: Mapping[str, object]) -> None:
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[Piece]]) -> None:
     table: list[Sequence[Piece]] = [[(title, "bright_black") for title in header], *rows]
-    widths = [max(len(_text(row[column])) for row in table) for column in range(len(header))]
-    for row in table:
-        padded = (part for cell, width in zip(row[:-1], widths, strict=False) for part in _pad(cell, width + 2))
-        say(*padded, row[-1])
+    texts = [[_text(cell) for cell in row] for row in table]
+    widths = [*(max(map(len, column)) + 2 for column in list(zip(*texts, strict=True))[:-1]), 0]
+    padded = [list(map(str.ljust, row, widths)) for row in texts]
+    if _coloured(sys.stdout):
+        padded = [list(map(_paint, cells, row)) for cells, row in zip(padded, table, strict=True)]
+    print("\n".join(map("".join, padded)))
 
 
 def iso(seconds: float) -> str:
@@ -51,15 +53,18 @@ def local(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds).astimezone():%Y-%m-%d %H:%M:%S}"
 
 
-def _pad(cell: Piece, width: int) -> tuple[Piece, str]:
-    return cell, " " * (width - len(_text(cell)))
+def styled(stream: TextIO, pieces: Iterable[Piece]) -> str:
+    return "".join((_paint(_text(piece), piece) for piece in pieces) if _coloured(stream) else map(_text, pieces))
 
 
 def _text(piece: Piece) -> str:
-    return printable(piece if isinstance(piece, str) else piece[0])
+    text = piece if isinstance(piece, str) else piece[0]
+    return text if text.isprintable() else printable(text)
 
 
-def styled(stream: TextIO, pieces: Iterable[Piece]) -> str:
-    coloured = stream.isatty() and not os.environ.get("NO_COLOR")
-    parts = (typer.style(_text(p), fg=p[1]) if coloured and not isinstance(p, str) else _text(p) for p in pieces)
-    return "".join(parts)
+def _paint(text: str, like: Piece) -> str:
+    return text if isinstance(like, str) else typer.style(text, fg=like[1])
+
+
+def _coloured(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR")

@@ -12,7 +12,6 @@ from msgspec.structs import asdict, astuple
 import fishbowl
 from fishbowl.cli.commands.status import record
 from fishbowl.cli.output import OUTCOME_COLOURS, AsJson, Piece, iso, local, say, say_json, say_table, tell
-from fishbowl.cli.traffic import generation_traffic, line_fields, say_lines
 from fishbowl.demo import NOTE
 from fishbowl_orchestrator import control
 from fishbowl_orchestrator.genome.shape import Shape
@@ -52,6 +51,7 @@ def history(as_json: AsJson = False) -> None:
 @commands.command()
 def show(number: Number, by_id: ById = False, as_json: AsJson = False) -> None:
     """Show one generation: its diff, votes, cost and traffic."""
+    from fishbowl.cli.traffic import generation_traffic, line_fields, say_lines
     from fishbowl_orchestrator.genome.diff import diff
     from fishbowl_orchestrator.store.repository import Repository
 

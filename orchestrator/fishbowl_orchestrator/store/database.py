@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
-from filelock import FileLock
-
 from fishbowl_orchestrator.errors import UsageError
 
 FORMAT = 1
@@ -45,6 +43,8 @@ def _format(db: sqlite3.Connection) -> int:
 
 
 def _create(db: sqlite3.Connection, state: Path) -> None:
+    from filelock import FileLock
+
     # Switching to WAL does not wait for other connections, so two first starts must take turns.
     with FileLock(state / "state.lock"):
         if _format(db) == 0:

@@ -12,7 +12,7 @@ from fishbowl_orchestrator.genome.shape import Shape
 from fishbowl_orchestrator.store.records import Entry, Measure, Verdict
 
 ENTRIES = """
-    SELECT entries.*,
+    SELECT id, kind, generation, time, parent, genome, summary, verdict, shape, demo,
         (SELECT coalesce(sum(cost), 0) FROM calls WHERE attempt = entries.attempt) AS cost,
         (SELECT measure FROM measures WHERE entry = entries.id ORDER BY rowid DESC LIMIT 1) AS measure
     FROM entries
@@ -86,9 +86,8 @@ class History:
         return self._db.execute("SELECT 1 FROM entries WHERE demo LIMIT 1").fetchone() is not None
 
     def _select(self, clause: str, *values: object) -> Iterator[Entry]:
-        for row in self._db.execute(f"{ENTRIES} {clause}", values):
-            verdict = _decode_verdict(row["verdict"]) if row["verdict"] else None
-            head = (row[name] for name in ("id", "kind", "generation", "time", "parent", "genome", "summary"))
-            measure = _decode_measure(row["measure"]) if row["measure"] else None
-            shape = verdict.shape if verdict else msgspec.json.decode(row["shape"], type=Shape)
-            yield Entry(*head, verdict, row["cost"], bool(row["demo"]), measure, shape)  # type: ignore[call-arg]
+        for *head, told, size, demo, cost, measured in self._db.execute(f"{ENTRIES} {clause}", values):
+            verdict = _decode_verdict(told) if told else None
+            measure = _decode_measure(measured) if measured else None
+            shape = verdict.shape if verdict else msgspec.json.decode(size, type=Shape)
+            yield Entry(*head, verdict, cost, bool(demo), measure, shape)  # type: ignore[call-arg]

@@ -75,7 +75,7 @@ CREATE TABLE calls (
     failed     INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX calls_open ON calls (run) WHERE state = 'open';
-CREATE INDEX calls_by_attempt ON calls (attempt);
+CREATE INDEX calls_by_attempt ON calls (attempt, cost);
 
 -- Settled spend, so that checking a cap does not add up every call.
 CREATE TABLE spend (
