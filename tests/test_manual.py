@@ -7,7 +7,8 @@ from fishbowl.cli.app import TOPICS, gather
 from fishbowl_orchestrator.settings.load import _keys
 from fishbowl_orchestrator.settings.schema import Settings
 
-REFERENCE = (Path(__file__).parents[1] / "docs/reference.md").read_text()
+ROOT = Path(__file__).parents[1]
+REFERENCE = (ROOT / "docs/reference.md").read_text()
 
 
 def first_column(heading):
@@ -23,3 +24,24 @@ def test_the_reference_lists_every_command_and_setting_and_no_other():
 def test_each_topic_lists_the_commands_that_it_defines():
     for topic, names in TOPICS.items():
         assert set(typer.main.get_command(gather([topic])).commands) == set(names)
+
+
+def test_each_message_in_the_troubleshooting_page_is_one_that_the_code_has():
+    source = "".join(
+        path.read_text() for top in ("fishbowl", "orchestrator", "proxy") for path in (ROOT / top).rglob("*.py")
+    )
+    messages = re.findall(r"^\| `(.*?)` \|", (ROOT / "docs/troubleshooting.md").read_text(), re.M)
+    assert messages
+    assert [message for message in messages if message not in source] == []
+
+
+def test_every_link_leads_to_a_page_and_a_heading():
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
+        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            assert (target := page.parent / path if path else page).exists(), (page, path)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings], (
+                    page,
+                    anchor,
+                )
