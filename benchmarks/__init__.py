@@ -1,1 +1,1 @@
-"""Each benchmark takes turns between fishbowl and what it is compared with, and prints the ratio with its spread."""
+"""Each benchmark measures fishbowl beside a baseline in one run, and prints the ratio. See docs/figures.md."""

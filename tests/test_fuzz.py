@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from fishbowl_agent import wire
 from fishbowl_orchestrator.agent.driver import Unusable
 from fishbowl_orchestrator.evolution.reply import apply
-from fishbowl_orchestrator.genome.archive import pack, unpack
 from fishbowl_orchestrator.genome.genome import BadGenome, File
+from fishbowl_orchestrator.genome.tar import pack, unpack
 from fishbowl_proxy import protocol
 from fishbowl_proxy.policy.decide import Policy, decide
 from fishbowl_proxy.policy.rules import BadRule, Request

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fishbowl.api.session import rigged, until_interrupted
+from fishbowl.api.rigging import rigged
 from fishbowl.api.traffic import Request
 from fishbowl.demo import NOTE
 from fishbowl_orchestrator.audit.traffic import read_traffic
@@ -15,11 +15,12 @@ from fishbowl_orchestrator.command.capture import Capture
 from fishbowl_orchestrator.command.job import Job
 from fishbowl_orchestrator.command.run import run_command
 from fishbowl_orchestrator.command.terminal import OwnStreams
-from fishbowl_orchestrator.errors import UsageError
+from fishbowl_orchestrator.errors import UsageError, disk_faults
 from fishbowl_orchestrator.events import Notice, Report
 from fishbowl_orchestrator.money import from_usd, to_usd
 from fishbowl_orchestrator.presets import check_rule
 from fishbowl_orchestrator.project import Project
+from fishbowl_orchestrator.signals import until_interrupted
 from fishbowl_proxy.policy.rules import BadRule
 
 
@@ -35,10 +36,11 @@ class Finished:
     cost_usd: float
 
 
+@disk_faults()
 def run(
     command: Sequence[str],
     *,
-    folder: str | Path = ".",
+    folder: str | Path | None = None,
     allow: Sequence[str] = (),
     mounts: Sequence[str] = (),
     env: Mapping[str, str] | None = None,
@@ -51,7 +53,7 @@ def run(
     capture: bool = True,
     on_event: Report | None = None,
 ) -> Finished:
-    """Under the settings of the project in `folder`, or else the user's own.
+    """Under the settings of the project in `folder`. By default, those that the command line would use here.
 
     Without `capture`, the command has this process's streams, terminal and signals, as under `docker run`.
     """
@@ -63,7 +65,7 @@ def run(
     flags = {
         "sandbox": {key: value for key, value in {"image": image, "timeout": timeout}.items() if value is not None}
     }
-    project, kept = Project.find(Path(folder)), Capture(stdin)
+    project, kept = Project.named(folder), Capture(stdin)
     with rigged(project, "run", flags, on_event, _cap(budget_usd)) as (rig, db):
         code = until_interrupted(run_command(rig, db, job, kept if capture else OwnStreams()))
         traffic = read_traffic(project.state, run=rig.run.id)

@@ -2,22 +2,25 @@
 
 from pathlib import Path
 
-from fishbowl.api.session import DEMO, rigged, until_interrupted
+from fishbowl.api.rigging import DEMO, rigged
 from fishbowl.demo import NOTE
 from fishbowl.starters import write_project
-from fishbowl_orchestrator.errors import UsageError
+from fishbowl_orchestrator.errors import UsageError, disk_faults
 from fishbowl_orchestrator.events import Notice, Report
 from fishbowl_orchestrator.project import Project
+from fishbowl_orchestrator.signals import until_interrupted
 from fishbowl_orchestrator.store.records import Entry
 from fishbowl_orchestrator.store.store import open_store
 from fishbowl_orchestrator.trust import require_trust
 
 
+@disk_faults()
 def init(folder: str | Path = ".", *, template: str = "assistant", demo: bool = False) -> list[Path]:
     """Writes a working project. Overwrites nothing, and returns the paths that it left as they were."""
     return write_project(Project.at(Path(folder)), template, demo=demo)
 
 
+@disk_faults()
 def evolve(
     folder: str | Path = ".",
     generations: int | None = None,

@@ -11,6 +11,7 @@ import msgspec
 from fishbowl_orchestrator.audit.fields import line_fields
 from fishbowl_orchestrator.audit.filter import Filter
 from fishbowl_orchestrator.audit.traffic import Line
+from fishbowl_orchestrator.errors import disk_faults
 from fishbowl_orchestrator.project import Project
 
 
@@ -18,7 +19,8 @@ from fishbowl_orchestrator.project import Project
 class Request:
     """What `fishbowl audit --json` prints. Its text is as the agent wrote it, so escape it before showing it."""
 
-    time: datetime
+    # In Unix seconds.
+    time: float
     id: str
     sandbox: str
     role: str
@@ -44,11 +46,11 @@ class Request:
 
     @classmethod
     def _of(cls, line: Line) -> Self:
-        return msgspec.convert(line_fields(line), cls)
+        return msgspec.convert(line_fields(line) | {"time": line.request.time}, cls)
 
 
 def audit(
-    folder: str | Path = ".",
+    folder: str | Path | None = None,
     *,
     host: str | None = None,
     decision: Literal["allow", "deny"] | None = None,
@@ -60,9 +62,14 @@ def audit(
     status: int | str | None = None,
 ) -> Iterator[Request]:
     """The requests that match every filter, oldest first. Filters are read as `fishbowl audit` reads them."""
-    from fishbowl_orchestrator.audit.query import query
-
     who = {"generation": generation, "role": role, "sandbox": sandbox}
     given = {"host": host, "decision": decision, "since": since, "until": until, "status": status, **who}
     wanted = Filter.parse(**{name: str(value) for name, value in given.items() if value is not None})
-    return map(Request._of, query(Project.find(Path(folder)).state, wanted))
+    return _requests(Project.named(folder).state, wanted)
+
+
+def _requests(state: Path, wanted: Filter) -> Iterator[Request]:
+    from fishbowl_orchestrator.audit.query import query
+
+    with disk_faults():
+        yield from map(Request._of, query(state, wanted))

@@ -1,7 +1,6 @@
 """The entry point: gathers the commands, and turns each known fault into a message and an exit code."""
 
 import gc
-import sqlite3
 import sys
 from collections.abc import Iterable
 from importlib import import_module
@@ -9,7 +8,7 @@ from importlib import import_module
 import typer
 
 from fishbowl.cli.output import complain
-from fishbowl_orchestrator.errors import Exit, FishbowlError
+from fishbowl_orchestrator.errors import FishbowlError, disk_faults
 
 # The modules in commands/, each with what it defines. Only the one that is asked for is loaded.
 TOPICS = {
@@ -47,13 +46,8 @@ def main() -> None:
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     asked = [topic for topic, names in TOPICS.items() if sys.argv[1:] and sys.argv[1] in names]
     try:
-        gather(asked or TOPICS)(prog_name="fishbowl")
+        with disk_faults():
+            gather(asked or TOPICS)(prog_name="fishbowl")
     except FishbowlError as error:
         complain(str(error))
         sys.exit(error.exit_code)
-    except sqlite3.DatabaseError as error:
-        complain(f"state.db cannot be used: {error}. What was committed to it is intact unless it says `malformed`.")
-        sys.exit(Exit.USAGE)
-    except OSError as error:
-        complain(f"{error.filename or 'A file'} cannot be used: {error.strerror or error}.")
-        sys.exit(Exit.USAGE)

@@ -5,13 +5,10 @@ from itertools import islice
 from pathlib import Path
 
 from fishbowl.cli.output import Piece, local, say
-from fishbowl_orchestrator.audit.fields import line_fields
 from fishbowl_orchestrator.audit.traffic import Line
 from fishbowl_orchestrator.money import dollars
 from fishbowl_orchestrator.text import one_line
 from fishbowl_proxy.policy.hosts import bracketed
-
-__all__ = ["LineTable", "generation_traffic", "line_fields", "say_lines", "status_of", "target_of"]
 
 TITLES = ("time", "id", "who", "gen", "decision", "status", "request", "note")
 COLOURS = {"allow": "green", "deny": "red"}

@@ -2,10 +2,12 @@
 
 import json
 import secrets
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
 
 from fishbowl.demo import messages
 from fishbowl.demo.messages import Invalid, Json
@@ -85,8 +87,10 @@ class DemoServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", port), Handler)
         self.seed, self.token, self.url = seed, token, f"http://127.0.0.1:{self.server_port}"
 
-    def handle_error(self, request: object, client_address: object) -> None:
+    def handle_error(self, request: Any, client_address: Any) -> None:
         """A client that hangs up is nothing to report."""
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
 
 
 @contextmanager

@@ -55,12 +55,19 @@ def status(state: Path) -> Status:
     live = next(iter(live_runs(state, "up") or live_runs(state)), None)
     with closing(connect(state)) as db:
         history, spending = History(db), Spending(db)
-        pause = current_pause(db, live.run.id) if live else None
-        demo = spending.demo or history.has_demo()
-        paused = trends.paused_seconds(db, [one.run.id for one in live_runs(state)])
-        numbers = history.stagnation(), trends.eras(db), paused, spending.on_generations()
-        bought = history.outcomes(demo=spending.demo)
-        return Status(live, pause, history.counter(), history.outcomes(), spending.total(), demo, *numbers, bought)
+        return Status(
+            live=live,
+            pause=current_pause(db, live.run.id) if live else None,
+            generation=history.counter(),
+            outcomes=history.outcomes(),
+            spend=spending.total(),
+            demo=spending.demo or history.has_demo(),
+            stagnation=history.stagnation(),
+            eras=trends.eras(db),
+            paused_seconds=trends.paused_seconds(db, [one.run.id for one in live_runs(state)]),
+            generations_cost=spending.on_generations(),
+            bought=history.outcomes(demo=spending.demo),
+        )
 
 
 def stop_runs(state: Path) -> list[LiveRun]:

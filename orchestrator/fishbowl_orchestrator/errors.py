@@ -1,5 +1,8 @@
 """Faults that reach the user as one message and an exit code, never as a traceback."""
 
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 
@@ -38,3 +41,18 @@ class CredentialError(FishbowlError):
     """There is no usable credential for the provider."""
 
     exit_code = Exit.AUTH
+
+
+@contextmanager
+def disk_faults() -> Iterator[None]:
+    """A full or failing disk can be met anywhere, so it is put into words once, at the edge."""
+    try:
+        yield
+    except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+        # These are fishbowl's own mistakes.
+        raise
+    except sqlite3.DatabaseError as error:
+        intact = "What was committed to it is intact unless it says `malformed`."
+        raise UsageError(f"state.db cannot be used: {error}. {intact}") from error
+    except OSError as error:
+        raise UsageError(f"{error.filename or 'A file'} cannot be used: {error.strerror or error}.") from error

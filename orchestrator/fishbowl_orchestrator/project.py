@@ -40,8 +40,6 @@ class Project:
 
     @classmethod
     def find(cls, folder: Path) -> Self:
-        if not folder.is_dir():
-            raise UsageError(f"{folder} is not a folder.")
         if (folder / SETTINGS_NAME).exists():
             return cls.at(folder)
         return cls(None, user_state(), folder.resolve())
@@ -52,6 +50,11 @@ class Project:
         if project.root is None:
             raise UsageError(f"There is no {SETTINGS_NAME} in {project.folder}. Run `fishbowl init` to make a project.")
         return project
+
+    @classmethod
+    def named(cls, folder: str | Path | None) -> Self:
+        """A folder that a program names must be a project. With none, it is as on the command line."""
+        return cls.find(Path.cwd()) if folder is None else cls.require(Path(folder))
 
     @property
     def folder(self) -> Path:

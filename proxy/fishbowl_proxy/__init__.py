@@ -8,6 +8,7 @@ audit     The hash-chained log. A request is written to it before it is sent.
 journal   One door's share of that log, bounded so that no sandbox can fill the disk.
 body      What a request or a response held. Some are kept beside the log, after `redaction`.
 
-Only `edge` imports mitmproxy or touches the network. The rest takes values and returns values, and runs on
-the host too, so `fishbowl policy check` and the live gateway cannot disagree.
+Only `edge` imports mitmproxy or touches the network. Only `audit`, `bodies` and `journal` write files. The
+rest takes values and returns values, and runs on the host too, so `fishbowl policy check` and the live gateway
+cannot disagree.
 """

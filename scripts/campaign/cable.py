@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from fishbowl_orchestrator.sandbox.daemon import _endpoint
 
 
-class Strand(socketserver.BaseRequestHandler):
+class Relay(socketserver.BaseRequestHandler):
     def handle(self):
         with suppress(OSError), socket.socket(socket.AF_UNIX) as engine:
             self.server.open |= (ends := {self.request, engine})
@@ -43,7 +43,7 @@ class Cable(socketserver.ThreadingUnixStreamServer):
 
 @contextmanager
 def lay_cable(path):
-    with Cable(str(path), Strand) as cable:
+    with Cable(str(path), Relay) as cable:
         cable.open, cable.address = set(), f"unix://{path}"
         threading.Thread(target=cable.serve_forever, args=(0.05,), daemon=True).start()
         try:

@@ -19,7 +19,7 @@ def test_the_manuals_example_runs(heading, folder, monkeypatch):
 
 
 def test_a_command_runs_from_any_thread_with_its_input_and_variables(folder):
-    options = {"folder": folder.path, "stdin": b"in", "env": {"WORD": "out"}}
+    options = {"folder": folder.init().path, "stdin": b"in", "env": {"WORD": "out"}}
     with ThreadPoolExecutor() as threads:
         done = threads.submit(fishbowl.run, ["sh", "-c", "cat; echo $WORD >&2; exit 3"], **options).result()
     assert (done.exit_code, done.stdout, done.stderr, done.requests) == (3, b"in", b"out\n", [])
@@ -31,7 +31,7 @@ def test_a_command_runs_from_any_thread_with_its_input_and_variables(folder):
         (lambda: fishbowl.run("echo hello"), "lists of strings"),
         (lambda: fishbowl.run(["true"], allow=["http://"]), "http://"),
         (lambda: fishbowl.evolve("."), "no fishbowl.toml"),
-        (lambda: fishbowl.history("nowhere"), "nowhere is not a folder"),
+        (lambda: fishbowl.history("nowhere"), "no fishbowl.toml in .*nowhere"),
         (lambda: fishbowl.audit(since="whenever"), "since"),
     ],
 )

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from fishbowl_orchestrator.genome.archive import pack, unpack
 from fishbowl_orchestrator.genome.genome import File
+from fishbowl_orchestrator.genome.tar import pack, unpack
 from fishbowl_orchestrator.runs import begin_run
 from fishbowl_orchestrator.sandbox.daemon import Daemon
 from fishbowl_orchestrator.sandbox.engine import open_engine
@@ -61,7 +61,7 @@ async def test_only_data_and_tmp_can_be_written(sandbox, tmp_path):
     async with sandbox(mounts=(Mount(tmp_path, SRC),)) as box:
         done = await sh(box, f"cat {SRC}/note; for d in / /var/tmp {SRC} {DATA} /tmp; do touch $d/x && echo $d; done")
     assert done.stdout.decode().split() == [f"mine{DATA}", "/tmp"]
-    assert done.stderr.count(b"Read-only file system") == 3
+    assert done.stderr.count(b"cannot touch") == 3
 
 
 @pytest.mark.parametrize(
@@ -77,11 +77,11 @@ async def test_a_limit_ends_the_whole_sandbox_and_is_named(sandbox, limit, scrip
 
 
 async def test_disk_and_processes_run_out(sandbox):
-    async with sandbox(limits=Limits(disk=MIB, pids=64, cpus=0.5)) as box:
+    async with sandbox(limits=Limits(disk=MIB, pids=128, cpus=0.5)) as box:
         for folder in (DATA, "/tmp"):
             assert b"No space left" in (await sh(box, f"head -c 2000000 /dev/zero > {folder}/big")).stderr
         assert (await sh(box, "echo $OMP_NUM_THREADS $OPENBLAS_NUM_THREADS")).stdout == b"1 1\n"
-        forks = await sh(box, "for i in $(seq 100); do sleep 5 > /dev/null 2>&1 & done; echo all")
+        forks = await sh(box, "for i in $(seq 200); do sleep 5 > /dev/null 2>&1 & done; echo all")
     assert forks.stdout == b""
 
 

@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 
 from fishbowl_orchestrator.audit import housekeeping, retention
 from fishbowl_orchestrator.audit.heads import StoredHead
-from fishbowl_orchestrator.audit.query import count, query
+from fishbowl_orchestrator.audit.query import query
 from fishbowl_orchestrator.audit.retention import prune
 from fishbowl_orchestrator.audit.verify import verify
 from fishbowl_orchestrator.runs import begin_run
 from fishbowl_orchestrator.settings.audit import Audit
 from fishbowl_orchestrator.store.database import connect
-from support.logs import START, Writer
+from support.logs import START, Writer, count
 
 REQUESTS = 8
 

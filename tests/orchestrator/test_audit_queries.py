@@ -10,11 +10,11 @@ from fishbowl_orchestrator.audit import index, ingest
 from fishbowl_orchestrator.audit import query as queries
 from fishbowl_orchestrator.audit.filter import Filter
 from fishbowl_orchestrator.audit.moments import moment
-from fishbowl_orchestrator.audit.query import count, find, gaps, query
+from fishbowl_orchestrator.audit.query import find, gaps, query
 from fishbowl_orchestrator.audit.summary import Tally, summarise
 from fishbowl_orchestrator.audit.traffic import read_traffic
 from fishbowl_orchestrator.errors import UsageError
-from support.logs import START, Writer
+from support.logs import START, Writer, count
 
 
 @pytest.fixture

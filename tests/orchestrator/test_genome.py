@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fishbowl_orchestrator.genome.archive import pack, unpack
 from fishbowl_orchestrator.genome.diff import diff
 from fishbowl_orchestrator.genome.folder import files_in
 from fishbowl_orchestrator.genome.genome import FILE_BYTES, MOST_FILES, BadGenome, File, admit
+from fishbowl_orchestrator.genome.tar import pack, unpack
 
 SEED = {"prompt.md": File(b"Hello\n")}
 

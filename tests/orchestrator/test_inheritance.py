@@ -102,7 +102,7 @@ def test_only_a_change_to_the_code_makes_a_new_candidate():
     [
         "Why\n### tools/bot.py\n```python\nnew\n```",
         "Why\r\n\r\n**`bot.py`**:\r\n\r\n````\r\nnew\r\n````\r\n",
-        "Why\n```py\nnew\n```",
+        "Why\n```py\nnew\n`````",
         "### data/tools/bot.py (updated)\nWhy\n```py\nnew\n```\n```sh\npython bot.py\n```",
     ],
 )
@@ -110,7 +110,16 @@ def test_a_rewrite_is_read_however_its_file_is_headed(reply):
     assert apply(GENOME, reply, ["tools/bot.py"]) == (GENOME | {"tools/bot.py": File(b"new\n")}, "Why")
 
 
-@pytest.mark.parametrize("reply", ["", "No code", "```\nnew", "### ../evaluator/evaluate.py\n```\nx\n```"])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "",
+        "No code",
+        "bot.py\n```\nnew\n```\nbot.py\n```\n2.63\n```",
+        "```\nnew",
+        "### ../evaluator/evaluate.py\n```\nx\n```",
+    ],
+)
 def test_a_rewrite_with_no_usable_file_is_refused(reply):
     with pytest.raises(Unusable):
         apply(GENOME, reply, ["tools/bot.py"])

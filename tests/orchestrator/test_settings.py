@@ -3,12 +3,12 @@ import asyncio
 import pytest
 
 from fishbowl_orchestrator.errors import UsageError
+from fishbowl_orchestrator.policy_review import PolicyReview
 from fishbowl_orchestrator.runs import begin_run
 from fishbowl_orchestrator.settings.edit import add_rule
 from fishbowl_orchestrator.settings.live import LiveSettings
 from fishbowl_orchestrator.settings.load import load_settings
 from fishbowl_orchestrator.settings.variables import lookup
-from fishbowl_orchestrator.verdicts import Judge
 from fishbowl_proxy.policy.rules import Request
 
 
@@ -109,6 +109,6 @@ def test_a_variable_keeps_the_case_of_a_name_and_can_ask_for_no_key(load):
 
 
 def test_a_preset_opens_a_private_mirror_for_reading_only(load):
-    judge = Judge.of(load("[network]\nallow = ['preset:cargo=mirror.example.com']"))
+    judge = PolicyReview.of(load("[network]\nallow = ['preset:cargo=mirror.example.com']"))
     verdicts = [judge.decide(Request.to(method, "mirror.example.com/x"), ["10.0.0.5"]) for method in ("GET", "PUT")]
     assert [verdict.allowed for verdict in verdicts] == [True, False]

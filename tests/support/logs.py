@@ -1,5 +1,6 @@
 """Audit logs with chosen contents, written by the gateway's own writer."""
 
+from fishbowl_orchestrator.audit.query import query
 from fishbowl_proxy.audit import AuditLog, RequestRecord, ResultRecord
 from fishbowl_proxy.bodies import SIDES, BodyStore, Recording, Share
 from fishbowl_proxy.protocol import Capture
@@ -38,3 +39,7 @@ class Writer:
 
     def deny(self, **fields):
         return self.add(**{"decision": "deny", "reason": "no rule allows it", "status": 403} | fields)
+
+
+def count(state, *wanted):
+    return sum(1 for _ in query(state, *wanted))

@@ -25,9 +25,10 @@ def ask(
     wait: Annotated[bool, typer.Option("--wait", help="Wait out a pause, as `up` does, and not exit.")] = False,
 ) -> None:
     """Put the accepted genome to work. It reads src/, writes workspace/, and shares the project's cap."""
-    from fishbowl.api.session import rigged, until_interrupted
+    from fishbowl.api.rigging import rigged
     from fishbowl.cli.progress import Progress
     from fishbowl_orchestrator.agent.ask import ask as do
+    from fishbowl_orchestrator.signals import until_interrupted
 
     progress, mid_line = Progress(), False
 

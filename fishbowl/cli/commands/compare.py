@@ -48,9 +48,10 @@ def compare(
     """Run arms over several seeds at equal calls, under the project's cap. Resumes where it stopped."""
     project = Project.require(Path.cwd())
     if not show:
-        from fishbowl.api.session import DEMO, rigged, until_interrupted
+        from fishbowl.api.rigging import DEMO, rigged
         from fishbowl.cli.progress import Progress
         from fishbowl_orchestrator.evolution import compare as trials
+        from fishbowl_orchestrator.signals import until_interrupted
         from fishbowl_orchestrator.store.store import open_store
         from fishbowl_orchestrator.trust import require_trust
 

@@ -51,7 +51,8 @@ def history(as_json: AsJson = False) -> None:
 @commands.command()
 def show(number: Number, by_id: ById = False, as_json: AsJson = False) -> None:
     """Show one generation: its diff, votes, cost and traffic."""
-    from fishbowl.cli.traffic import generation_traffic, line_fields, say_lines
+    from fishbowl.cli.traffic import generation_traffic, say_lines
+    from fishbowl_orchestrator.audit.fields import line_fields
     from fishbowl_orchestrator.genome.diff import diff
     from fishbowl_orchestrator.store.repository import Repository
 

@@ -21,9 +21,10 @@ commands.add_typer(images, name="images")
 @commands.command()
 def doctor(as_json: AsJson = False) -> None:
     """Check the engine, the images and the credential, and prove the isolation from inside a real sandbox."""
-    from fishbowl.api.session import rigged, until_interrupted
+    from fishbowl.api.rigging import rigged
     from fishbowl_orchestrator.doctor.proof import prove
     from fishbowl_orchestrator.doctor.setup import check_setup
+    from fishbowl_orchestrator.signals import until_interrupted
 
     def show(event: Event) -> None:
         if isinstance(event, Notice):

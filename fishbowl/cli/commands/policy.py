@@ -21,7 +21,7 @@ from fishbowl_proxy.policy.hosts import bracketed, known_addresses
 from fishbowl_proxy.policy.rules import PORTS, Request
 
 if TYPE_CHECKING:
-    from fishbowl_orchestrator.verdicts import Judge
+    from fishbowl_orchestrator.policy_review import PolicyReview
 
 commands = typer.Typer()
 policy = typer.Typer(help="Check, change and draft the network rules.", no_args_is_help=True)
@@ -38,7 +38,7 @@ def check(words: Annotated[list[str], typer.Argument(metavar="[METHOD] URL")], a
         request = Request.to(*["GET", *words][-2:])
     except ValueError as error:
         raise UsageError(f"That is not a request: {error}.") from None
-    decision = _judge(Project.find(Path.cwd())).decide(request)
+    decision = _review(Project.find(Path.cwd())).decide(request)
     if as_json:
         say_json(_decision_fields(decision) | {"method": request.method, "host": request.host, "port": request.port})
     else:
@@ -64,7 +64,7 @@ def deny_rule(rule: Rule) -> None:
 def suggest(as_json: AsJson = False) -> None:
     """Draft the narrowest rules that would open what was denied. Changes nothing."""
     project = Project.find(Path.cwd())
-    rules = _judge(project).suggest(read_traffic(project.state).lines)
+    rules = _review(project).suggest(read_traffic(project.state).lines)
     for rule, count in rules.items():
         if as_json:
             say_json({"rule": rule, "requests": count})
@@ -77,7 +77,7 @@ def suggest(as_json: AsJson = False) -> None:
 def replay(file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)], as_json: AsJson = False) -> None:
     """Show the past verdicts that the [network] of this settings file would change."""
     project = Project.find(Path.cwd())
-    changes = list(_judge(project, file).replay(read_traffic(project.state).lines))
+    changes = list(_review(project, file).replay(read_traffic(project.state).lines))
     for line, now in changes:
         if as_json:
             say_json(line_fields(line) | {"was": line.request.decision} | _decision_fields(now))
@@ -146,12 +146,12 @@ def _add(side: Literal["allow", "deny"], rule: str) -> None:
     tell(f"{rule!r} is {'now' if added else 'already'} in network.{side} of {project.settings_file}.")
 
 
-def _judge(project: Project, file: Path | None = None) -> "Judge":
+def _review(project: Project, file: Path | None = None) -> "PolicyReview":
+    from fishbowl_orchestrator.policy_review import PolicyReview
     from fishbowl_orchestrator.settings.load import load_network, load_settings
-    from fishbowl_orchestrator.verdicts import Judge
 
     settings = load_settings(project)
-    return Judge.of(settings.model_copy(update={"network": load_network(file)}) if file else settings)
+    return PolicyReview.of(settings.model_copy(update={"network": load_network(file)}) if file else settings)
 
 
 def _verdict(decision: Decision) -> tuple[str, str]:

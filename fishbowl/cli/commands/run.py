@@ -1,7 +1,6 @@
 """Running any command in a sandbox."""
 
 import os
-import sqlite3
 from collections import Counter
 from collections.abc import Iterable
 from typing import Annotated
@@ -48,7 +47,7 @@ def run(
             capture=False,
             on_event=_show,
         )
-    except (FishbowlError, OSError, sqlite3.DatabaseError) as error:
+    except FishbowlError as error:
         complain(str(error))
         raise typer.Exit(OWN_FAULT) from None
     _summarise(finished)

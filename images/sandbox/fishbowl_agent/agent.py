@@ -1,6 +1,7 @@
 """The agent loop. It reads a `Task` from stdin, works in the current folder, and writes events to stdout."""
 
 import asyncio
+import gc
 import sys
 from pathlib import Path
 
@@ -100,4 +101,6 @@ def _size(*parts: object) -> int:
 
 
 if __name__ == "__main__":
+    # The SDK's classes are no garbage, and there are many.
+    gc.set_threshold(100_000)
     emit(asyncio.run(work(msgspec.json.decode(sys.stdin.buffer.read(), type=Task))))

@@ -9,9 +9,9 @@ from fishbowl_orchestrator.agent.workspace import read_workspace, write_back
 from fishbowl_orchestrator.errors import FishbowlError, UsageError
 from fishbowl_orchestrator.events import Acted, Notice
 from fishbowl_orchestrator.fuel.fuel import Tab
-from fishbowl_orchestrator.genome.archive import ARCHIVE_BYTES, pack, unpack_files
 from fishbowl_orchestrator.genome.genome import BadGenome, Genome
 from fishbowl_orchestrator.genome.shape import tool_names
+from fishbowl_orchestrator.genome.tar import ARCHIVE_BYTES, pack, unpack_files
 from fishbowl_orchestrator.prompts import render
 from fishbowl_orchestrator.rig import Rig
 from fishbowl_orchestrator.sandbox.interface import WORKSPACE, SandboxFault
@@ -40,10 +40,9 @@ async def ask(rig: Rig, db: sqlite3.Connection, task: str, say: Callable[[str], 
     async with open_driver(rig, db, [rig.settings.initial.models.proposer], doors=1, wait=wait) as driver:
         await driver.fuel.recovery.healthy.wait()
         number = use.begin_task(task, demo=rig.source.demo)
-        caller = Caller(f"task-{number}", "ask")
-        with driver.fuel.tab(caller) as tab:
+        with driver.fuel.tab(_caller(number)) as tab:
             try:
-                answer = await _do(driver, caller, tab, (genome, workspace), task, hear)
+                answer = await _do(driver, number, tab, (genome, workspace), task, hear)
             except (Unusable, BadGenome, SandboxFault) as error:
                 problem = str(error) if isinstance(error, Unusable) else f"its workspace was not kept: {error}"
                 # A task that the provider failed says nothing about the genome.
@@ -53,20 +52,24 @@ async def ask(rig: Rig, db: sqlite3.Connection, task: str, say: Callable[[str], 
         use.end_task(number, answer, tally, ok=True)
 
 
+def _caller(number: int) -> Caller:
+    return Caller(f"task-{number}", "ask")
+
+
 async def _do(
     driver: Driver,
-    caller: Caller,
+    number: int,
     tab: Tab,
     files: tuple[Genome, Genome],
     task: str,
     hear: Callable[[wire.Event], None],
 ) -> str:
     genome, workspace = files
-    async with driver.sandbox(caller, genome, own_workspace=True) as sandbox:
+    async with driver.sandbox(_caller(number), genome, own_workspace=True) as sandbox:
         await sandbox.put(WORKSPACE, pack(workspace))
         answer = await driver.work(sandbox, tab, "task", render("task", task=task), hear)
         after = unpack_files(await sandbox.get(WORKSPACE, ARCHIVE_BYTES))
-    for name in write_back(driver.rig.project, workspace, after, int(caller.sandbox.rpartition("-")[2])):
+    for name in write_back(driver.rig.project, workspace, after, number):
         driver.rig.report(Notice(f"That file changed meanwhile, so the task's version is workspace/{name}.", True))
     return answer
 

@@ -3,7 +3,7 @@
 import asyncio
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -18,8 +18,8 @@ from fishbowl_orchestrator.fuel.fuel import Fuel, Tab
 from fishbowl_orchestrator.fuel.pauses import Pauses
 from fishbowl_orchestrator.fuel.prices import Unpriced
 from fishbowl_orchestrator.gateway.gateway import Gateway, open_gateway
-from fishbowl_orchestrator.genome.archive import pack
 from fishbowl_orchestrator.genome.genome import Genome
+from fishbowl_orchestrator.genome.tar import pack
 from fishbowl_orchestrator.mounts.source import with_source
 from fishbowl_orchestrator.rig import Rig
 from fishbowl_orchestrator.sandbox.engine import Engine
@@ -56,7 +56,7 @@ class Driver:
         permit, settings = Permit(self.rig.project), self.rig.settings
         async with governed_door(self.gateway, caller, permit, settings) as door:
             spec = replace(self.rig.spec(caller.role), door=door, env=permit.environment(settings.current))
-            spec = replace(spec, scratch=(WORKSPACE,) * own_workspace)
+            spec = replace(spec, scratch=(WORKSPACE,) if own_workspace else ())
             spec, watch = with_source(spec, self.rig.project, settings.current)
             async with self.sandboxes.open(spec) as sandbox, supervised(watch.run()):
                 await sandbox.put(DATA, pack(genome))
@@ -73,8 +73,11 @@ class Driver:
 
         def on_line(line: bytes) -> None:
             nonlocal last
-            with suppress(ValueError, RecursionError):
-                hear(last := wire.decode_event(line))
+            try:
+                last = wire.decode_event(line)
+            except (ValueError, RecursionError):
+                return
+            hear(last)
 
         done = await sandbox.run(
             kit_command("agent"),

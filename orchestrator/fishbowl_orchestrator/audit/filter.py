@@ -46,7 +46,7 @@ class Filter:
     port: int | None = None
 
     @classmethod
-    def parse(cls, **typed: str | None) -> Self:
+    def parse(cls, /, **typed: str | None) -> Self:
         """From what a person typed for each field. An empty field is not set."""
         readers: dict[str, Callable[[str], Any]] = {"host": _place, "decision": _decision, "status": _status}
         readers |= {"since": moment, "until": moment, "generation": _generation}
@@ -82,7 +82,7 @@ EVERYTHING = Filter()
 
 
 def _place(text: str) -> tuple[str, int | None]:
-    wild, name = "*." * text.startswith("*."), text.removeprefix("*.")
+    wild, name = "*." if text.startswith("*.") else "", text.removeprefix("*.")
     host, port = split_authority(name, 0) if WITH_PORT.fullmatch(name) else (normal_host(name), None)
     return wild + host, port
 

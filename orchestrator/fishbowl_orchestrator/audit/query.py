@@ -53,12 +53,6 @@ def find(state: Path, request_id: str) -> Line | None:
         return _find(index, request_id)
 
 
-def count(state: Path, wanted: Filter = EVERYTHING) -> int:
-    where, values = wanted.sql()
-    with closing(Index(state)) as index:
-        return int(index.rows(f"SELECT count(*) FROM requests WHERE {where}", values)[0][0])
-
-
 def gaps(state: Path, wanted: Filter = EVERYTHING) -> Gaps:
     with closing(Index(state)) as index:
         return gaps_in(index, wanted)

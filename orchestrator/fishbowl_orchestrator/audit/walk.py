@@ -132,7 +132,7 @@ class Walk:
                 path = body_file(self._state / "audit", self.chain.run, record.request, side)
                 try:
                     with path.open("rb") as file:
-                        fault = "was changed" * (hashlib.file_digest(file, "sha256").hexdigest() != body.sha256)
+                        fault = "" if hashlib.file_digest(file, "sha256").hexdigest() == body.sha256 else "was changed"
                 except OSError:
                     fault = "is missing"
                 if fault:

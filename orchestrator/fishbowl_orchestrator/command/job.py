@@ -35,8 +35,8 @@ def prepare(job: Job, rig: Rig) -> tuple[Spec, Plan]:
     empty = rig.run.file("empty")
     empty.touch()
     plan = plan_mounts(mounts, hazards, empty)
-    covers = {"mounts": tuple(plan.mounts.values()), "hidden": tuple(plan.hidden_folders)}
-    return replace(rig.spec(job.name), env=job.env, workdir=_workdir(mounts), **covers), plan  # type: ignore[arg-type]
+    spec = replace(rig.spec(job.name), mounts=tuple(plan.mounts.values()), hidden=tuple(plan.hidden_folders))
+    return replace(spec, env=job.env, workdir=_workdir(mounts)), plan
 
 
 def _workdir(mounts: Sequence[Mount]) -> str:

@@ -14,6 +14,7 @@ from typing import Any
 
 from fishbowl_orchestrator.sandbox.container import Container
 from fishbowl_orchestrator.sandbox.interface import Process
+from fishbowl_orchestrator.signals import handling
 from fishbowl_orchestrator.tasks import together
 
 FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
@@ -63,24 +64,16 @@ def _signals(container: Container, terminal: bool) -> Iterator[None]:
         sending.add(task := loop.create_task(job))
         task.add_done_callback(sending.discard)
 
-    def resize() -> None:
+    def resize(_: int = 0) -> None:
         send(container.resize(*termios.tcgetwinsize(1)))
 
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    # Under nohup, SIGHUP stays ignored.
-    forwarded = [number for number in FORWARDED if signal.getsignal(number) != signal.SIG_IGN]
-    for number in forwarded:
-        loop.add_signal_handler(number, lambda number=number: send(container.signal(number)))  # type: ignore[misc]
     if terminal:
-        loop.add_signal_handler(signal.SIGWINCH, resize)
         resize()
-    try:
+    with (
+        handling(FORWARDED, lambda number: send(container.signal(number))),
+        handling([signal.SIGWINCH] if terminal else [], resize),
+    ):
         yield
-    finally:
-        for number in (*forwarded, signal.SIGWINCH):
-            loop.remove_signal_handler(number)
 
 
 @contextmanager

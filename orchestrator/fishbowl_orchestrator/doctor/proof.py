@@ -19,8 +19,8 @@ from fishbowl_orchestrator.errors import EngineError
 from fishbowl_orchestrator.fuel.ledger import Ledger, Reservation
 from fishbowl_orchestrator.gateway.gateway import open_gateway
 from fishbowl_orchestrator.gateway.route import Route
-from fishbowl_orchestrator.genome.archive import ARCHIVE_BYTES, unpack
 from fishbowl_orchestrator.genome.genome import BadGenome
+from fishbowl_orchestrator.genome.tar import ARCHIVE_BYTES, unpack
 from fishbowl_orchestrator.runs import Run, begin_run
 from fishbowl_orchestrator.sandbox.engine import Engine, open_engine
 from fishbowl_orchestrator.sandbox.interface import DATA, DOOR, SRC, Limits, Mount, SandboxFault, Spec

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from fishbowl_orchestrator.evolution.steps import Checked
-from fishbowl_orchestrator.genome.archive import pack
 from fishbowl_orchestrator.genome.genome import Genome
+from fishbowl_orchestrator.genome.tar import pack
 from fishbowl_orchestrator.mounts.source import with_source
 from fishbowl_orchestrator.rig import Rig
 from fishbowl_orchestrator.sandbox.interface import DATA, Sandboxes, SandboxFault

@@ -80,15 +80,20 @@ def arm_settings(settings: Evolution, arm: str, seed: int) -> Evolution:
 
 
 async def _run(trial: Trial, trials: Trials, store: Store, stages: Stages) -> Trial:
-    def more(_done: int, in_flight: int) -> bool:
+    def take_stock() -> None:
         nonlocal trial
-        calls, cost = trials.spent(trial)
+        trial = replace(trial, figures=_figures(store, *trials.spent(trial), trial.figures.curve))
+        trials.save(trial)
+
+    def more(_done: int, in_flight: int) -> bool:
         # What was paid for before a stop is finished first.
-        owed = store.unfinished(store.history.counter() + in_flight + 1) is not None
-        if not owed and (calls < trial.calls or not in_flight):
-            trial = replace(trial, figures=_figures(store, calls, cost, trial.figures.curve))
-            trials.save(trial)
-        return owed or calls + in_flight < trial.calls
+        if store.unfinished(store.history.counter() + in_flight + 1):
+            return True
+        calls, _ = trials.spent(trial)
+        # Figures that show all its calls used mark a trial as finished, so they wait for the last child.
+        if calls < trial.calls or not in_flight:
+            take_stock()
+        return calls + in_flight < trial.calls
 
     await evolve(store, stages, more, patient=True)
     return trial

@@ -72,11 +72,12 @@ class Measurer:
         head, given = self._store.sync(), history.given()
         if archive.evaluator != version:
             await self._start_afresh(head, given)
+        if rollback := history.last_rollback():
+            score = (await self._measured(rollback)).score
+            if score is not None and (count := archive.cut_back(rollback.id, score)):
+                self._report(Notice(f"After the rollback, {count} elites that score above {score:g} are set aside."))
         for entry in (given, head):
             archive.offer(entry.id, await self._measured(entry))
-        score = (await self._measured(given)).score
-        if given.kind == "rollback" and score is not None and (count := archive.cut_back(given.id, score)):
-            self._report(Notice(f"After the rollback, {count} elites that score above {score:g} are set aside."))
 
     async def _start_afresh(self, head: Entry, given: Entry) -> None:
         archive = self._archive

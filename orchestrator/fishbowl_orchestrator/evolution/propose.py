@@ -7,9 +7,9 @@ from fishbowl_orchestrator.agent.driver import Driver, Unusable
 from fishbowl_orchestrator.events import Acted, Wrote
 from fishbowl_orchestrator.evolution.steps import Void
 from fishbowl_orchestrator.fuel.fuel import Tab
-from fishbowl_orchestrator.genome.archive import ARCHIVE_BYTES, unpack
 from fishbowl_orchestrator.genome.genome import BadGenome, Genome
 from fishbowl_orchestrator.genome.shape import tool_names
+from fishbowl_orchestrator.genome.tar import ARCHIVE_BYTES, unpack
 from fishbowl_orchestrator.sandbox.interface import DATA, SandboxFault
 from fishbowl_orchestrator.store.records import OTHER, Attempt
 from fishbowl_orchestrator.store.store import Store

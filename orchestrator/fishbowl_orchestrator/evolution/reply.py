@@ -11,7 +11,9 @@ from fishbowl_orchestrator.text import clip
 
 FENCE = re.compile(r"(`{3,})[^`]*")
 # A line that is only a path, as a heading or a comment, perhaps with a remark in brackets.
-HEADING = re.compile(r"[#*`\s]*(?:[Ff]ile:)?[*`\s]*([\w./-]*\w\.[a-z]\w*)[*`:\s]*(?:\([^()]*\)[*:\s]*)?")
+HEADING = re.compile(
+    r"[#*`\s]*(?:[Ff]ile:)?[*`\s]*([\w./-]*\w\.(?:py|md|txt|json|toml|ya?ml|csv|sh)|[\w.-]*/[\w./-]*\w\.\w+)[*`:\s]*(?:\([^()]*\)[*:\s]*)?"
+)
 LONGEST_HEADING = 200
 
 
@@ -19,7 +21,10 @@ def apply(genome: Genome, reply: str, shown: Sequence[str]) -> tuple[Genome, str
     """The child and the rationale. Raises `Unusable`."""
     prose: list[str] = []
     blocks = list(_blocks(reply, prose))
-    named = {_placed(name, genome): source for name, source in blocks if name}
+    named: dict[str, str] = {}
+    for path, source in ((_placed(name, genome), source) for name, source in blocks if name):
+        if named.setdefault(path, source) != source:
+            raise Unusable(f"the reply has two different blocks for {path}")
     unnamed = [source for name, source in blocks if not name]
     programs = [path for path in shown if not path.startswith(library.FOLDER)]
     if len(unnamed) == len(programs) == 1 and all(path.startswith(library.FOLDER) for path in named):
@@ -62,7 +67,7 @@ def _blocks(reply: str, prose: list[str]) -> Iterator[tuple[str | None, str]]:
 def _body(lines: Iterator[str], fence: str) -> list[str]:
     body: list[str] = []
     for line in lines:
-        if line.rstrip() == fence:
+        if re.fullmatch(f"{fence}`*", line.rstrip()):
             return body
         body.append(line)
     raise Unusable("a block of code in the reply was never closed")

@@ -39,7 +39,7 @@ async def open_workshop(rig: Rig, db: sqlite3.Connection, *, wait: bool) -> Asyn
     rubric("user", list(OTHER), overrides)
     for strand, other in OTHER.items():
         render(strand, overrides, strand=strand, other=other, generation=1)
-    used = [models.proposer, *[models.verifier] * (settings.judge != "evaluator")]
+    used = [models.proposer] if settings.judge == "evaluator" else [models.proposer, models.verifier]
     doors = max(len(OTHER), settings.parallel) if settings.propose == "agent" else 0
     async with AsyncExitStack() as stack:
         evaluator = None

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Callable
 
 from fishbowl_orchestrator.errors import EngineError
-from fishbowl_orchestrator.log import log
+from fishbowl_orchestrator.event_log import log
 from fishbowl_orchestrator.runs import Run
 from fishbowl_orchestrator.sandbox.interface import Process
 from fishbowl_proxy.protocol import Done, FromGateway, FromHost, HangUp, HostReply, decode_from_gateway, encode

@@ -20,6 +20,6 @@ def with_source(spec: Spec, project: Project, settings: Settings) -> tuple[Spec,
                 raise UsageError(f"{hazard.path} cannot be shown to the agent: {hazard.why}. Move it elsewhere.")
         if target not in spec.scratch:
             shown = folder.is_dir()
-            mounts, hidden = (Mount(folder, target),) * shown, (target,) * (not shown)
+            mounts, hidden = ((Mount(folder, target),), ()) if shown else ((), (target,))
             spec = replace(spec, mounts=spec.mounts + mounts, hidden=spec.hidden + hidden)
     return spec, watch

@@ -17,6 +17,8 @@ from fishbowl_orchestrator.sandbox.streams import Attached
 from fishbowl_orchestrator.text import one_line
 
 COPY_SECONDS = 120
+# What a command ends with under gVisor when its whole sandbox has died.
+RUNTIME_LOST = 128
 
 
 class _Flood(Exception):
@@ -124,7 +126,8 @@ class Container:
         try:
             async with time_limit(timeout, held):
                 await asyncio.gather(*tasks)
-                if (code := await process.wait()) != KILLED:
+                code = await process.wait()
+                if code != KILLED and (code != RUNTIME_LOST or (await self.state())["Running"]):
                     return Completed(code, bytes(stdout), bytes(stderr))
         except TimeoutError:
             limit = "time"

@@ -82,21 +82,20 @@ class Archive:
             facts = {"evaluator": evaluator, "axes": msgspec.json.encode(axes).decode()}
             self._db.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", facts.items())
             # History shows an entry's last measure.
-            self._db.execute(
-                "UPDATE measures SET rowid = rowid + ? WHERE evaluator = ?",
-                (self._db.execute("SELECT max(rowid) FROM measures").fetchone()[0], evaluator),
-            )
+            self._db.execute("INSERT OR REPLACE INTO measures SELECT * FROM measures WHERE evaluator = ?", (evaluator,))
             self._refill()
 
     def cut_back(self, rollback: int, score: float) -> int:
-        """Sets aside all that scores higher, once for each rollback. Returns how many elites that was."""
-        if self._fact("rollback") == str(rollback):
+        """Sets aside all before it that scores higher, once for each rollback. Returns how many elites that was."""
+        if self._fact(name := f"rollback:{self.evaluator}") == str(rollback):
             return 0
         with transaction(self._db):
-            count: int = self._db.execute("SELECT count(*) FROM elites WHERE score > ?", (score,)).fetchone()[0]
-            self._db.execute("INSERT OR REPLACE INTO facts VALUES ('rollback', ?)", (str(rollback),))
-            query = "UPDATE measures SET set_aside = coalesce(score > ?, 0) WHERE evaluator = ?"
-            self._db.execute(query, (score, self.evaluator))
+            count: int = self._db.execute(
+                "SELECT count(*) FROM elites WHERE score > ? AND entry < ?", (score, rollback)
+            ).fetchone()[0]
+            self._db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, str(rollback)))
+            query = "UPDATE measures SET set_aside = coalesce(score > ? AND entry < ?, 0) WHERE evaluator = ?"
+            self._db.execute(query, (score, rollback, self.evaluator))
             self._refill()
         return count
 

@@ -48,6 +48,9 @@ class History:
         """The last genome that a person put in place: the seed, an edit or a rollback."""
         return next(self._select("WHERE outcome IS NULL ORDER BY id DESC LIMIT 1"))
 
+    def last_rollback(self) -> Entry | None:
+        return next(self._select("WHERE outcome IS NULL AND kind = 'rollback' ORDER BY id DESC LIMIT 1"), None)
+
     def last_accepted(self) -> Entry:
         accepted = self._select("WHERE outcome = 'accepted' ORDER BY id DESC LIMIT 1")
         return max([self.given(), *accepted], key=lambda entry: entry.id)

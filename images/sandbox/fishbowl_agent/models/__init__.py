@@ -17,6 +17,7 @@ def connect(dialect: str, setup: Setup) -> Chat:
 @cache
 def load(dialect: str) -> Callable[[Setup], Chat]:
     """An SDK takes seconds to import, a third of them spent looking for garbage among its classes."""
+    collecting = gc.isenabled()
     gc.disable()
     try:
         if dialect == "openai":
@@ -27,8 +28,8 @@ def load(dialect: str) -> Callable[[Setup], Chat]:
 
         return AnthropicChat
     finally:
-        gc.freeze()
-        gc.enable()
+        if collecting:
+            gc.enable()
 
 
 async def patient_reply(chat: Chat) -> Reply:

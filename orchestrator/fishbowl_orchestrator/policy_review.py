@@ -21,7 +21,7 @@ LISTED_PATHS = 3
 
 
 @dataclass(frozen=True)
-class Judge:
+class PolicyReview:
     policy: Policy
     routes: ModelRoutes
 
