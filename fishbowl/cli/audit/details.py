@@ -6,9 +6,10 @@ from dataclasses import asdict
 import msgspec
 
 from fishbowl.cli.output import local, say
-from fishbowl.cli.traffic import line_fields, status_of, target_of
+from fishbowl.cli.traffic import status_of, target_of
 from fishbowl_orchestrator.audit.conversation import Conversation, Part
 from fishbowl_orchestrator.audit.details import Details, KeptBody
+from fishbowl_orchestrator.audit.fields import line_fields
 from fishbowl_orchestrator.audit.traffic import Line
 from fishbowl_orchestrator.money import dollars
 from fishbowl_orchestrator.text import one_line

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from fishbowl.cli.output import AsJson, iso, local, say, say_json, say_table, tell
-from fishbowl.cli.traffic import line_fields
 from fishbowl_orchestrator import approvals as held
+from fishbowl_orchestrator.audit.fields import line_fields
 from fishbowl_orchestrator.audit.traffic import read_traffic
 from fishbowl_orchestrator.errors import Exit, UsageError
 from fishbowl_orchestrator.project import Project

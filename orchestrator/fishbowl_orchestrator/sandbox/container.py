@@ -126,8 +126,7 @@ class Container:
         try:
             async with time_limit(timeout, held):
                 await asyncio.gather(*tasks)
-                code = await process.wait()
-                if code != KILLED and (code != RUNTIME_LOST or (await self.state())["Running"]):
+                if (code := await process.wait()) not in (KILLED, RUNTIME_LOST):
                     return Completed(code, bytes(stdout), bytes(stderr))
         except TimeoutError:
             limit = "time"
