@@ -25,7 +25,7 @@ def fill(folder, generations):
     chance, log = random.Random(0), Writer(folder.init().project.state)
     with open_store(folder.project) as store:
         store.db.execute("PRAGMA synchronous = OFF")
-        store.archive.rebuild("1", [Axis("width", 0, 1), Axis("height", 0, 1)], {})
+        store.archive.adopt("1", [Axis("width", 0, 1), Axis("height", 0, 1)])
         for number in range(1, generations + 1):
             measure = measured(chance.gauss(number**0.5, 9), (chance.randrange(6), chance.randrange(6)))
             outcome = "accepted" if store.archive.admits(measure) else "rejected"

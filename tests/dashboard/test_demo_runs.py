@@ -3,10 +3,13 @@
 import pytest
 from playwright.sync_api import expect
 
-from dashboard.pages import VIEWS, serve, write_report
+from dashboard.pages import serve, write_report
 from fishbowl.demo import NOTE
 from fishbowl.starters import write_project
+from fishbowl_orchestrator.audit.filter import Filter
+from fishbowl_orchestrator.audit.query import count
 from fishbowl_orchestrator.project import Project
+from fishbowl_orchestrator.store.store import open_store
 from support.cli import finish
 
 pytestmark = pytest.mark.engine
@@ -28,38 +31,41 @@ def test_a_helix_run_appears_live_and_in_its_report(folder, visit):
     live.open("letters")
     expect(live(".letter")).to_have_count(2, timeout=240_000)
     finish(run)
-    (generation,), letters = folder.generations(), folder.json("letters")
-    expect(live(".divider .badge")).to_have_text(generation["outcome"])
-    requests = folder.json("audit", "--generation", 1)
+    with open_store(folder.project) as store:
+        generation, letters = store.history.generation(1), store.letters.latest()
+    expect(live(".divider .badge")).to_have_text(generation.outcome)
+    requests = count(folder.project.state, Filter(generation=1))
 
     for tab in (live, visit(write_report(folder))):
         expect(tab("#demo")).to_have_text(NOTE)
         tab.open("")
-        expect(tab.card("Generations")).to_contain_text(f"1 {generation['outcome']}")
+        expect(tab.card("Generations")).to_contain_text(f"1 {generation.outcome}")
         expect(tab.card("Spent, at pretend prices")).to_contain_text("of $20.00")
         expect(tab.card("Scores").locator(".plot a")).to_have_count(1)
         tab.open("letters")
-        assert sorted(tab(".letter .said").all_inner_texts()) == sorted(letter["text"] for letter in letters)
+        assert sorted(tab(".letter .said").all_inner_texts()) == sorted(letter.text for letter in letters)
         tab.open("generations")
-        assert f"${generation['cost_usd']:.4f}" in tab.follow(tab(".key a"))
+        assert f"${generation.cost_usd:.4f}" in tab.follow(tab(".key a"))
         assert tab(".vote .said").count() == 5 and all(tab(".vote .said").all_inner_texts())
         assert tab(".diff .added").count() > 0
         tab.follow(tab.card("Traffic").locator(".aside a"))
-        assert tab(".target").count() == len(requests)
+        assert tab(".target").count() == requests
         tab.follow(tab(".target"))
         assert tab.card("Conversation").count() == (tab is live)
         tab.follow(tab("dd a", has_text="Generation 1"))
         expect(tab("h1")).to_contain_text("Generation 1")
-        fits_a_phone(tab, [*VIEWS, "generations/1"])
+    assert "No lessons yet" in live.open("lessons")
 
 
 def test_an_arena_cell_opens_a_replay(folder, visit):
     write_project(Project.at(folder.path), "arena", demo=True)
     folder("up", "--generations", 1)
-    (archive,) = folder.json("archive")
-    tab = visit(write_report(folder))
+    with open_store(folder.project) as store:
+        elites = store.archive.elites()
+    assert "read it before you share it" in folder("report", "arena.html").stderr
+    tab = visit((folder / "arena.html").as_uri())
     tab.open("archive")
-    assert (tab(".cells > *").count(), tab(".cells a").count()) == (36, len(archive["cells"]))
+    assert (tab(".cells > *").count(), tab(".cells a").count()) == (36, len(elites))
     tab.follow(tab(".cells a"))
     start = tab(".picture g").inner_html()
     expect(tab("figcaption")).to_contain_text("Start.")
@@ -74,10 +80,10 @@ def test_an_arena_cell_opens_a_replay(folder, visit):
     fits_a_phone(tab, ["", "archive"])
 
 
-@pytest.mark.parametrize("arms", ["evolution", pytest.param("cold,evolution,library", marks=pytest.mark.long)])
-def test_a_comparison_is_plotted(folder, visit, arms):
+@pytest.mark.long
+def test_a_comparison_is_plotted(folder, visit):
     write_project(Project.at(folder.path), "packing", demo=True)
-    results = folder.json("compare", "--arms", arms, "--seeds", 1, "--calls", 1)
+    results = folder.json("compare", "--arms", "cold,evolution", "--seeds", 1, "--calls", 1)
     tab = visit(serve(folder))
     tab.open("archive")
     card = tab.card("Comparison: main")

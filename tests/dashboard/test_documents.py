@@ -3,7 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dashboard.made_up import add
+from dashboard.made_up import AXES, add, measured
 from fishbowl.dashboard.documents import DOCUMENTS
 from fishbowl.dashboard.documents.comparisons import curve
 from fishbowl.dashboard.documents.entry import EACH_FILE
@@ -31,6 +31,16 @@ def test_thinning_keeps_a_spike():
     points = [Point(n, {4321: 99, 7777: -99}.get(n, n % 7), "rejected", str(n), None) for n in range(10_000)]
     kept = extremes(points)
     assert len(kept) <= 3 * BUCKETS and {points[4321], points[7777]} <= set(kept)
+
+
+def test_the_best_so_far_leaves_out_what_a_rollback_set_aside(folder):
+    with open_store(folder.init().project) as store:
+        store.archive.adopt("1", AXES)
+        for score in (1, 9, 2):
+            add(store, measure=measured(score, (score % 3, 0)))
+        store.archive.cut_back(rollback=5, score=2)
+    with reading(folder.project) as source:
+        assert [point.score for point in DOCUMENTS["scores"](source, {})["records"]] == [1, 2]
 
 
 def test_a_curve_is_the_mean_and_range_of_where_each_seed_stood():

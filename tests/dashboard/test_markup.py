@@ -33,7 +33,7 @@ class Planter:
 
 
 def plant_history(store, run, plant):
-    store.archive.rebuild("1", [Axis(plant("axis", "<img src=x>", ""), 0, 1, 2)], {})
+    store.archive.adopt("1", [Axis(plant("axis", "<img src=x>", ""), 0, 1, 2)])
     frames = [Frame([Mark("circle", 1, 1, 1)], plant("caption"))] * 2
     measure = measured(
         1,

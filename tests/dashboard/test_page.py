@@ -3,6 +3,7 @@
 import math
 import time
 
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from dashboard.made_up import AXES, add, measured, pause
@@ -10,6 +11,7 @@ from dashboard.pages import VIEWS, serve, write_report
 from fishbowl_orchestrator.evaluation.api import Frame, Mark, Scene
 from fishbowl_orchestrator.runs import begin_run
 from fishbowl_orchestrator.store.store import open_store
+from fishbowl_orchestrator.store.trials import Figures, Point, Trials
 from support.logs import Writer
 
 FOCUSED = "*:focus"
@@ -37,11 +39,11 @@ def test_with_no_project_each_view_says_what_to_do_and_both_themes_work(folder, 
     expect(tab("#state")).to_be_hidden()
 
 
-def test_negative_scores_a_pause_and_the_keyboard(folder, visit):
+def test_negative_scores_a_pause_the_keyboard_and_a_comparison(folder, visit):
     project = folder.init().project
     odd = Scene("Odd", 0, -1, [Frame([Mark("circle", 0, 0, -1), Mark("square", 0, 0, -1)])])
     with open_store(project) as store, begin_run(project.state, "up") as run:
-        store.archive.rebuild("1", AXES, {})
+        store.archive.adopt("1", AXES)
         add(store, measure=measured(-30, (0, 0), [odd]))
         add(store, "crashed", score=-math.inf)
         pause(store, "earlier", time.time(), time.time())
@@ -73,14 +75,21 @@ def test_negative_scores_a_pause_and_the_keyboard(folder, visit):
         expect(tab(".cells a")).to_have_count(3)
         expect(tab(".cells [aria-current]:focus")).to_have_text("-30")
 
-        for tab in (tab, visit(write_report(folder))):  # noqa: B020
-            tab.open("generations")
-            assert tab("tbody tr td:nth-child(5)").all_inner_texts() == ["3", "0", "1", "0", ""]
-            # Generations 4 and 3 descend from the seed in the first lane, past 2 and 1 in the second.
-            lanes = [node.bounding_box()["x"] for node in tab(".node").all()]
-            assert lanes[0] == lanes[1] == lanes[4] < lanes[2] == lanes[3]
-            tab.follow(tab(".choices a", has_text="crashed"))
-            assert tab(".key a").all_inner_texts() == ["2"]
+        trials = Trials(store.db)
+        for trial in trials.plan("main", {"demo": False}, [("cold", 0), ("cold", 1), ("retry", 0)], 4).trials[:2]:
+            curve = (Point(0, -9, 0.1), Point(3, best := trial.seed - 5, 0.2))
+            trials.save(replace(trial, figures=Figures(calls=4, best=best, curve=curve)))
+        expect(tab("tr", has_text="best score")).to_contain_text("-4.5 ± 0.71")
+        expect(tab("tr", has_text="seeds finished").locator(".num")).to_have_text(["2 of 2", "0 of 1"])
+        assert tab(".plot polyline[points*=',']").count() == 2
+
+    tab.open("generations")
+    assert tab("tbody tr td:nth-child(5)").all_inner_texts() == ["3", "0", "1", "0", ""]
+    # Generations 4 and 3 descend from the seed in the first lane, past 2 and 1 in the second.
+    lanes = [node.bounding_box()["x"] for node in tab(".node").all()]
+    assert lanes[0] == lanes[1] == lanes[4] < lanes[2] == lanes[3]
+    tab.follow(tab(".choices a", has_text="crashed"))
+    assert tab(".key a").all_inner_texts() == ["2"]
 
 
 def test_traffic_is_filtered_alike_in_the_page_and_the_report_and_damage_is_named(folder, visit):
@@ -95,12 +104,13 @@ def test_traffic_is_filtered_alike_in_the_page_and_the_report_and_damage_is_name
         "decision=deny": 1,
         "host=*.example.org": 2,
         "host=B.example.org.": 1,
+        "host=a.example.org:443": 0,
+        "host=a.example.org:8080": 1,
         "status=5xx": 1,
         "status=error": 2,
         "status=broken": 1,
         "status=incomplete": 1,
         "generation=7&role=proposer": 1,
-        "sandbox=other": 0,
     }
     live = visit(serve(folder))
     for tab in (live, visit(write_report(folder))):

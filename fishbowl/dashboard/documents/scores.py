@@ -19,6 +19,8 @@ MEASURED = """
     SELECT generation, score, coalesce(outcome, kind), id, kind, json_extract(measure, '$.held_out')
     FROM measures JOIN entries ON id = entry WHERE evaluator = ? AND score IS NOT NULL ORDER BY id
 """
+# What a rollback took out of the archive is no longer the best so far.
+SET_ASIDE = "SELECT kind, generation, id FROM measures JOIN entries ON id = entry WHERE evaluator = ? AND set_aside"
 MARKED = """
     SELECT generation, round(total(value), 2), outcome, id, kind, NULL
     FROM scores JOIN entries ON id = entry WHERE strand = ? GROUP BY entry ORDER BY entry
@@ -40,12 +42,13 @@ def scores(source: Source, _: Query) -> Document:
     points = [Point(row[0], row[1], row[2], ref_of(row[4], row[0], row[3]), row[5]) for row in rows]
     dead = db.execute("SELECT generation, outcome FROM entries WHERE outcome IN ('crashed', 'invalid') ORDER BY id")
     eras = trends.eras(db)
+    aside = {ref_of(*row) for row in db.execute(SET_ASIDE, (evaluator,))}
     return {
         "measured": bool(evaluator),
         "last": counter,
         "count": len(points),
         "points": extremes(points),
-        "records": thinned(_records(points)) if evaluator else [],
+        "records": thinned(_records([point for point in points if point.ref not in aside])) if evaluator else [],
         "unscored": thinned([tuple(row) for row in dead]),
         "era_count": len(eras),
         "eras": eras[-MOST_ERAS:],

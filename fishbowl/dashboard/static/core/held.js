@@ -6,7 +6,9 @@ const PAGE = 50;
 const ABSENT = { error: "This report does not hold that. The live page, `fishbowl dashboard`, has it all." };
 const MATCHES = {
   host: (row, text) => {
-    const name = text.toLowerCase().replace(/\.$/, "");
+    const [, typed, port] = text.match(/^(\[.*\]|[^:]*):(\d+)$/) ?? [null, text];
+    const name = typed.toLowerCase().replace(/^\[|[\].]$/g, "");
+    if (port && row.port !== Number(port)) return false;
     return name.startsWith("*.") ? row.host.endsWith(name.slice(1)) : row.host === name;
   },
   status: (row, text) => {

@@ -1,7 +1,7 @@
 // The arms of `fishbowl compare`, side by side.
 
 import { h } from "../core/dom.js";
-import { dollars, number, plural } from "../core/format.js";
+import { dollars, number, percent, plural } from "../core/format.js";
 import { badge, card, empty, table } from "./blocks.js";
 import { legend, line, plot, scale, stepped } from "./chart.js";
 
@@ -10,7 +10,7 @@ const PENS = [["dotted", "plain"], ["solid", "accent"], ["dashed", "warn"], ["br
 const CURVES = [["best", "Best score", 1], ["coverage", "Coverage, in percent", 100]];
 // The axis runs on a little, so that a rise on the last call can be seen.
 const ROOM = 1.05;
-const FORMS = { coverage: (share) => `${number(100 * share, 3)}%`, cost: dollars };
+const FORMS = { coverage: (share) => `${number(100 * share, 3)}%`, held_out_crashed: percent, cost: dollars };
 
 export function comparisons({ figures, comparisons }) {
   if (!comparisons.length) {
