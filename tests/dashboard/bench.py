@@ -18,7 +18,7 @@ from support.cli import Folder
 from support.logs import Writer
 
 REQUESTS_A_GENERATION, REPEATS = 10, 3
-CALL = "INSERT INTO calls VALUES (NULL, 'run', ?, 'host', 'verifier', ?, ?, 'm', 'measured', 1e5, '2026-01-01', 0, NULL, 0)"
+CALL = "INSERT INTO calls VALUES (NULL, 'run', ?, 'host', 'run', ?, ?, 'm', 'measured', 1e5, '2026-01-01', 0, NULL, 0)"
 
 
 def fill(folder, generations):

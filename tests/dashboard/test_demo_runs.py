@@ -26,9 +26,9 @@ def test_a_helix_run_appears_live_and_in_its_report(folder, visit):
     folder.init().configure(evolution={"strands": "helix"})
     live = visit(serve(folder))
     expect(live("#state")).to_have_text("idle")
+    assert "No letters yet" in live.open("letters")
     run = folder.start("up", "--generations", 1)
     expect(live("#state")).to_have_text("running")
-    live.open("letters")
     expect(live(".letter")).to_have_count(2, timeout=240_000)
     finish(run)
     with open_store(folder.project) as store:

@@ -14,9 +14,9 @@ from fishbowl_orchestrator.runs import begin_run
 from fishbowl_orchestrator.store.records import Dropped, Part, Stumble
 from fishbowl_orchestrator.store.store import open_store
 from fishbowl_orchestrator.store.use import Tally
-from fishbowl_proxy.bodies import BodyStore, Recording, Share
-from fishbowl_proxy.protocol import Capture
-from support.logs import Writer
+from fishbowl_proxy.audit import ResultRecord
+from fishbowl_proxy.bodies import Recording, Share
+from support.logs import ANSWERED, Writer
 
 MARKUP = "'\"></script><img src=x onerror=console.log(1)><!--"
 # One long word, which must not widen the page.
@@ -73,11 +73,6 @@ def plant_history(store, run, plant):
 
 def plant_traffic(state, plant, in_bodies):
     log = Writer(state)
-
-    def keep(side, document):
-        (recording := Recording(Share(), 10**6)).add(json.dumps(document).encode())
-        return BodyStore(state / "audit", "run", Capture()).keep(1, side, recording, in_bodies(f"{side} type"), ())
-
     blocks = [
         {"type": "text", "text": in_bodies("said")},
         {"type": "thinking", "thinking": in_bodies("thought")},
@@ -85,14 +80,18 @@ def plant_traffic(state, plant, in_bodies):
         {"type": "tool_result", "content": in_bodies("result")},
         {"type": in_bodies("kind of block")},
     ]
-    sent = keep("sent", {"system": in_bodies("system"), "messages": [{"role": in_bodies("role"), "content": blocks}]})
-    received = keep("received", {"content": in_bodies("reply"), "stop_reason": in_bodies("stop")})
+    sent = {"system": in_bodies("system"), "messages": [{"role": in_bodies("role"), "content": blocks}]}
+    received = {"content": in_bodies("reply"), "stop_reason": in_bodies("stop")}
     asked = {name: plant(name) for name in ("method", "scheme", "host", "path", "model", "rule")}
-    answered = {"error": plant("upstream error"), "sent": sent, "received": received}
-    return [
-        log.add(**asked, **answered, generation=1, strays=(plant("stray"),), addresses=(plant("address"),)),
-        log.deny(reason=plant("denial"), host="javascript:console.log(1)"),
-    ]
+    request = log.ask(**asked, generation=1, strays=(plant("stray"),), addresses=(plant("address"),))
+    answer = {"error": plant("upstream error"), **ANSWERED}
+    for side, document in {"sent": sent, "received": received}.items():
+        (recording := Recording(Share(), 10**6)).add(json.dumps(document).encode())
+        answer[side] = log.bodies.keep(request, side, recording, in_bodies(f"{side} type"), ())
+    log.log.write(ResultRecord(time=log.time, request=request, **answer))
+    with next(state.glob("audit/*.jsonl")).open("a") as file:
+        file.write(f"{MARKUP}\n")
+    return [f"run/{request}", log.deny(reason=plant("denial"), host="javascript:console.log(1)")]
 
 
 def test_planted_markup_stays_text(folder, visit):
@@ -111,6 +110,7 @@ def test_planted_markup_stays_text(folder, visit):
                 assert tab("body img, body script, [onerror], body a:not([href^='#/'])").count() == 0, route
                 assert not tab.overflows, route
             assert {text for text in wanted if text not in shown} == set()
+            assert "cannot be read: run-0001.jsonl, line 3" in shown and "damaged" in shown
 
             tab.open(f"traffic?host={MARKUP}")
             assert tab("input[name=host]").input_value() == MARKUP

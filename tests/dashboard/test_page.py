@@ -3,6 +3,7 @@
 import math
 import time
 
+import pytest
 from msgspec.structs import replace
 from playwright.sync_api import expect
 
@@ -17,8 +18,9 @@ from support.logs import Writer
 FOCUSED = "*:focus"
 
 
-def test_with_no_project_each_view_says_what_to_do_and_both_themes_work(folder, visit):
-    tab = visit(serve(folder), color_scheme="dark")
+@pytest.mark.long
+def test_with_no_project_each_view_says_what_to_do(folder, visit):
+    tab = visit(serve(folder))
     advice = ["fishbowl up", "fishbowl up", 'strands = "helix"', "fishbowl ask", "--template arena", "fishbowl up"]
     for view, words in zip(VIEWS, advice, strict=True):
         assert words in tab.open(view)
@@ -27,19 +29,8 @@ def test_with_no_project_each_view_says_what_to_do_and_both_themes_work(folder, 
     assert "no such view" in tab.open("nowhere")
     assert "There is no generation 9" in tab.open("generations/9")
 
-    def brightness():
-        return int(tab("html").evaluate("page => getComputedStyle(page).backgroundColor.match(/\\d+/)[0]"))
 
-    dark = brightness()
-    tab("#theme").press("Enter")
-    assert dark < 50 < 200 < brightness()
-
-    folder.stop()
-    expect(tab("#lost")).to_contain_text("The dashboard has stopped")
-    expect(tab("#state")).to_be_hidden()
-
-
-def test_negative_scores_a_pause_the_keyboard_and_a_comparison(folder, visit):
+def test_a_run_with_negative_scores_is_followed_by_keyboard_until_the_server_stops(folder, visit):
     project = folder.init().project
     odd = Scene("Odd", 0, -1, [Frame([Mark("circle", 0, 0, -1), Mark("square", 0, 0, -1)])])
     with open_store(project) as store, begin_run(project.state, "up") as run:
@@ -48,7 +39,7 @@ def test_negative_scores_a_pause_the_keyboard_and_a_comparison(folder, visit):
         add(store, "crashed", score=-math.inf)
         pause(store, "earlier", time.time(), time.time())
         add(store, measure=measured(-2.5, (2, 0)), parent=0)
-        tab = visit(serve(folder))
+        tab = visit(serve(folder), color_scheme="dark")
         assert "2 eras" in tab.text
         best, worst = (tab(f".plot a[href='#/generations/{n}']").bounding_box()["y"] for n in (3, 1))
         assert best < worst
@@ -91,7 +82,19 @@ def test_negative_scores_a_pause_the_keyboard_and_a_comparison(folder, visit):
     tab.follow(tab(".choices a", has_text="crashed"))
     assert tab(".key a").all_inner_texts() == ["2"]
 
+    def brightness():
+        return int(tab("html").evaluate("page => getComputedStyle(page).backgroundColor.match(/\\d+/)[0]"))
 
+    dark = brightness()
+    tab("#theme").press("Enter")
+    assert dark < 50 < 200 < brightness()
+
+    folder.stop()
+    expect(tab("#lost")).to_contain_text("The dashboard has stopped")
+    expect(tab("#state")).to_be_hidden()
+
+
+@pytest.mark.long
 def test_traffic_is_filtered_alike_in_the_page_and_the_report_and_damage_is_named(folder, visit):
     log = Writer(folder.init().project.state)
     log.deny(host="a.example.org", path="/x%2Fy", port=8080)
