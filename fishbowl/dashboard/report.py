@@ -46,7 +46,7 @@ def report(project: Project, limits: Limits) -> str:
 
 
 def _details(source: Source, names: tuple[str, ...], refs: Iterable[str], room: int) -> dict[str, Document]:
-    held = {}
+    held: dict[str, Document] = {}
     for ref in refs:
         try:
             found = {f"{name}?ref={ref}": DOCUMENTS[name](source, {"ref": ref}) for name in names}

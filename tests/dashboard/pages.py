@@ -79,10 +79,9 @@ class Tab:
     @contextmanager
     def moving(self):
         """Waits until another view has taken this one's place, and has loaded."""
-        self(".view").evaluate("view => view.classList.add('left')")
+        self.page.evaluate("document.querySelector('.view').classList.add('left')")
         yield
         self._settle()
 
     def _settle(self):
-        self(".view:not(.left)").wait_for()
-        expect(self("[aria-busy]")).to_have_count(0)
+        self("body:not(:has([aria-busy])) .view:not(.left)").wait_for(state="attached")

@@ -22,7 +22,8 @@ def fits_a_phone(tab, routes):
         assert not tab.overflows and tab(".problem").count() == 0, route
 
 
-def test_a_helix_run_appears_live_and_in_its_report(folder, visit):
+@pytest.mark.parametrize("form", ["live", pytest.param("report", marks=pytest.mark.long)])
+def test_a_helix_run_appears_as_it_goes_and_is_shown_in_full(folder, visit, form):
     folder.init().configure(evolution={"strands": "helix"})
     live = visit(serve(folder))
     expect(live("#state")).to_have_text("idle")
@@ -36,25 +37,25 @@ def test_a_helix_run_appears_live_and_in_its_report(folder, visit):
     expect(live(".divider .badge")).to_have_text(generation.outcome)
     requests = count(folder.project.state, Filter(generation=1))
 
-    for tab in (live, visit(write_report(folder))):
-        expect(tab("#demo")).to_have_text(NOTE)
-        tab.open("")
-        expect(tab.card("Generations")).to_contain_text(f"1 {generation.outcome}")
-        expect(tab.card("Spent, at pretend prices")).to_contain_text("of $20.00")
-        expect(tab.card("Scores").locator(".plot a")).to_have_count(1)
-        tab.open("letters")
-        assert sorted(tab(".letter .said").all_inner_texts()) == sorted(letter.text for letter in letters)
-        tab.open("generations")
-        assert f"${generation.cost_usd:.4f}" in tab.follow(tab(".key a"))
-        assert tab(".vote .said").count() == 5 and all(tab(".vote .said").all_inner_texts())
-        assert tab(".diff .added").count() > 0
-        tab.follow(tab.card("Traffic").locator(".aside a"))
-        assert tab(".target").count() == requests
-        tab.follow(tab(".target"))
-        assert tab.card("Conversation").count() == (tab is live)
-        tab.follow(tab("dd a", has_text="Generation 1"))
-        expect(tab("h1")).to_contain_text("Generation 1")
-    assert "No lessons yet" in live.open("lessons")
+    tab = live if form == "live" else visit(write_report(folder))
+    expect(tab("#demo")).to_have_text(NOTE)
+    tab.open("")
+    expect(tab.card("Generations")).to_contain_text(f"1 {generation.outcome}")
+    expect(tab.card("Spent, at pretend prices")).to_contain_text("of $20.00")
+    expect(tab.card("Scores").locator(".plot a")).to_have_count(1)
+    tab.open("letters")
+    assert sorted(tab(".letter .said").all_inner_texts()) == sorted(letter.text for letter in letters)
+    tab.open("generations")
+    assert f"${generation.cost_usd:.4f}" in tab.follow(tab(".key a"))
+    assert tab(".vote .said").count() == 5 and all(tab(".vote .said").all_inner_texts())
+    assert tab(".diff .added").count() > 0
+    tab.follow(tab.card("Traffic").locator(".aside a"))
+    assert tab(".target").count() == requests
+    tab.follow(tab(".target"))
+    assert tab.card("Conversation").count() == (tab is live)
+    tab.follow(tab("dd a", has_text="Generation 1"))
+    expect(tab("h1")).to_contain_text("Generation 1")
+    assert "No lessons yet" in tab.open("lessons")
 
 
 def test_an_arena_cell_opens_a_replay(folder, visit):

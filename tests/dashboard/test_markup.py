@@ -14,13 +14,17 @@ from fishbowl_orchestrator.runs import begin_run
 from fishbowl_orchestrator.store.records import Dropped, Part, Stumble
 from fishbowl_orchestrator.store.store import open_store
 from fishbowl_orchestrator.store.use import Tally
-from fishbowl_proxy.audit import ResultRecord
-from fishbowl_proxy.bodies import Recording, Share
-from support.logs import ANSWERED, Writer
+from support.logs import Writer
 
 MARKUP = "'\"></script><img src=x onerror=console.log(1)><!--"
 # One long word, which must not widen the page.
 WIDE = "W" * 120
+
+INSPECT = """() => {
+    document.querySelectorAll("details").forEach((one) => { one.open = true });
+    const intruders = document.body.querySelectorAll("img, script, [onerror], a:not([href^='#/'])");
+    return [document.querySelector("main").textContent, intruders.length];
+}"""
 
 
 class Planter:
@@ -83,15 +87,13 @@ def plant_traffic(state, plant, in_bodies):
     sent = {"system": in_bodies("system"), "messages": [{"role": in_bodies("role"), "content": blocks}]}
     received = {"content": in_bodies("reply"), "stop_reason": in_bodies("stop")}
     asked = {name: plant(name) for name in ("method", "scheme", "host", "path", "model", "rule")}
-    request = log.ask(**asked, generation=1, strays=(plant("stray"),), addresses=(plant("address"),))
-    answer = {"error": plant("upstream error"), **ANSWERED}
-    for side, document in {"sent": sent, "received": received}.items():
-        (recording := Recording(Share(), 10**6)).add(json.dumps(document).encode())
-        answer[side] = log.bodies.keep(request, side, recording, in_bodies(f"{side} type"), ())
-    log.log.write(ResultRecord(time=log.time, request=request, **answer))
+    asked |= {"generation": 1, "strays": (plant("stray"),), "addresses": (plant("address"),)}
+    log.content_type = in_bodies("content type")
+    bodies = {"sent": json.dumps(sent).encode(), "received": json.dumps(received).encode()}
+    request = log.add(**asked, **bodies, error=plant("upstream error"))
     with next(state.glob("audit/*.jsonl")).open("a") as file:
         file.write(f"{MARKUP}\n")
-    return [f"run/{request}", log.deny(reason=plant("denial"), host="javascript:console.log(1)")]
+    return [request, log.deny(reason=plant("denial"), host="javascript:console.log(1)")]
 
 
 def test_planted_markup_stays_text(folder, visit):
@@ -105,10 +107,9 @@ def test_planted_markup_stays_text(folder, visit):
             tab, shown = visit(address, viewport={"width": 360, "height": 700}), ""
             for route in routes:
                 tab.open(route)
-                tab("details").evaluate_all("all => all.forEach(one => { one.open = true })")
-                shown += tab("main").text_content()
-                assert tab("body img, body script, [onerror], body a:not([href^='#/'])").count() == 0, route
-                assert not tab.overflows, route
+                text, intruders = tab.page.evaluate(INSPECT)
+                assert (intruders, tab.overflows) == (0, False), route
+                shown += text
             assert {text for text in wanted if text not in shown} == set()
             assert "cannot be read: run-0001.jsonl, line 3" in shown and "damaged" in shown
 

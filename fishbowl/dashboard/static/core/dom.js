@@ -17,7 +17,9 @@ export function fill(element, ...children) {
 }
 
 export function present(children) {
-  return [children].flat(Infinity).filter((child) => child !== null && child !== undefined && child !== false && child !== "");
+  return [children]
+    .flat(Infinity)
+    .filter((child) => child !== null && child !== undefined && child !== false && child !== "");
 }
 
 function build(create, name, rest) {

@@ -6,7 +6,10 @@ const CLOCK = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle
 const SHORT = new Intl.DateTimeFormat("en-GB", { day: "numeric", month: "short", ...CLOCK });
 const LONG = new Intl.DateTimeFormat("en-GB", { day: "numeric", month: "short", year: "numeric", ...CLOCK });
 
-const unlessMissing = (format) => (value, ...rest) => (value === null || value === undefined ? NONE : format(value, ...rest));
+const unlessMissing =
+  (format) =>
+  (value, ...rest) =>
+    value === null || value === undefined ? NONE : format(value, ...rest);
 
 export const count = unlessMissing((value) => value.toLocaleString("en"));
 export const percent = unlessMissing((share) => `${Math.round(100 * share)}%`);
@@ -16,7 +19,10 @@ export const moment = unlessMissing((seconds) => LONG.format(1000 * seconds));
 export const number = unlessMissing((value, digits = 5) => {
   const size = Math.abs(value);
   if (size >= 1e7 || (size > 0 && size < 1e-4)) return value.toExponential(Math.min(digits - 1, 2));
-  return (value + 0).toLocaleString("en", size >= 10 ** digits ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits });
+  return (value + 0).toLocaleString(
+    "en",
+    size >= 10 ** digits ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits },
+  );
 });
 
 export const dollars = unlessMissing((nano) => {

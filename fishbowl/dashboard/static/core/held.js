@@ -27,8 +27,11 @@ export function answer(documents, name, query) {
 
 function page(held, { after, count = PAGE, ...filters }) {
   const tests = Object.entries(filters).filter(([, text]) => text || text === 0);
-  const matches = (row, name, text) => (Object.hasOwn(MATCHES, name) ? MATCHES[name](row, text) : String(row[name]) === text);
+  const matches = (row, name, text) =>
+    Object.hasOwn(MATCHES, name) ? MATCHES[name](row, text) : String(row[name]) === text;
   const start = after ? held.rows.findIndex((row) => String(row.id) === after) + 1 : 0;
-  const rows = held.rows.slice(start).filter((row) => tests.every(([name, text]) => matches(row, name, String(text).trim())));
+  const rows = held.rows
+    .slice(start)
+    .filter((row) => tests.every(([name, text]) => matches(row, name, String(text).trim())));
   return { rows: rows.slice(0, count), more: rows.length > count, partial: held.more };
 }

@@ -63,7 +63,10 @@ export function fold(key, summary, content, open = false) {
 
 export function facts(pairs) {
   const known = pairs.filter(([, value]) => present(value).length);
-  return h("dl.facts", known.map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+  return h(
+    "dl.facts",
+    known.map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );
 }
 
 /** A column is [heading, cell of a row, classes]. `.num` aligns right, `.grow` takes the slack, `.wide` hides on a phone. */
@@ -72,8 +75,22 @@ export function table(columns, rows) {
     "div.scroller",
     h(
       "table",
-      h("thead", h("tr", columns.map(([name, , classes = ""]) => h(`th${classes}`, { scope: "col" }, name)))),
-      h("tbody", rows.map((row, index) => h("tr", columns.map(([, cell, classes = ""]) => h(`td${classes}`, cell(row, index)))))),
+      h(
+        "thead",
+        h(
+          "tr",
+          columns.map(([name, , classes = ""]) => h(`th${classes}`, { scope: "col" }, name)),
+        ),
+      ),
+      h(
+        "tbody",
+        rows.map((row, index) =>
+          h(
+            "tr",
+            columns.map(([, cell, classes = ""]) => h(`td${classes}`, cell(row, index))),
+          ),
+        ),
+      ),
     ),
   );
 }

@@ -14,7 +14,8 @@ const SHAPES = {
 /** Maps values to 0..100, with round ticks. With `snap`, the ends are ticks too. */
 export function scale(values, { ticks = 4, whole = false, snap = true } = {}) {
   let [low, high] = [Math.min(...values), Math.max(...values)];
-  if (high - low <= Math.abs(high) * 1e-12) [low, high] = whole ? [low, low + 1] : [low - spare(low), high + spare(high)];
+  if (high - low <= Math.abs(high) * 1e-12)
+    [low, high] = whole ? [low, low + 1] : [low - spare(low), high + spare(high)];
   // In halves, so that scores near the largest float do not overflow.
   const rough = (high / 2 - low / 2) / (ticks / 2);
   const unit = 10 ** Math.floor(Math.log10(rough));
@@ -33,7 +34,10 @@ function spare(value) {
 export function plot(name, x, y, ...layers) {
   const grid = y.ticks.map((tick) => {
     const height = `${100 - y(tick)}%`;
-    return [svg("line.rule", { x2: "100%", y1: height, y2: height }), svg("text.y", { y: height, dx: -10, dy: 4 }, number(tick, 7))];
+    return [
+      svg("line.rule", { x2: "100%", y1: height, y2: height }),
+      svg("text.y", { y: height, dx: -10, dy: 4 }, number(tick, 7)),
+    ];
   });
   const along = x.ticks.map((tick) => svg("text.x", { x: `${x(tick)}%`, y: "100%", dy: 25 }, number(tick)));
   const longest = Math.max(...y.ticks.map((tick) => number(tick, 7).length));
@@ -43,12 +47,23 @@ export function plot(name, x, y, ...layers) {
 /** Points are [x, y] in 0..100, from the bottom left. */
 export function line(points, tone, kind = "solid") {
   const path = points.map(([x, y]) => `${x},${100 - y}`).join(" ");
-  const shape = svg(kind === "area" ? "polygon" : "polyline", { class: `stroke ${kind}`, points: path, "data-tone": tone });
+  const shape = svg(kind === "area" ? "polygon" : "polyline", {
+    class: `stroke ${kind}`,
+    points: path,
+    "data-tone": tone,
+  });
   return svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" }, shape);
 }
 
 export function stepped(points) {
-  return points.flatMap(([x, y], index) => (index ? [[x, points[index - 1][1]], [x, y]] : [[x, y]]));
+  return points.flatMap(([x, y], index) =>
+    index
+      ? [
+          [x, points[index - 1][1]],
+          [x, y],
+        ]
+      : [[x, y]],
+  );
 }
 
 /** A table holds the same links, so the keyboard is spared a stop at each mark. */
@@ -59,10 +74,15 @@ export function mark(x, y, shape, tone, title, href) {
 
 /** Each key is [name, shape or kind of line, tone]. */
 export function legend(keys) {
-  const key = ([name, shape, tone]) => h("li", svg("svg", { viewBox: "-8 -6 16 12", "aria-hidden": "true" }, symbol(shape, tone)), name);
+  const key = ([name, shape, tone]) =>
+    h("li", svg("svg", { viewBox: "-8 -6 16 12", "aria-hidden": "true" }, symbol(shape, tone)), name);
   return h("ul.legend", keys.filter(Boolean).map(key));
 }
 
 function symbol(shape, tone) {
-  return svg("path", { class: shape in SHAPES ? `mark ${shape}` : `stroke ${shape}`, d: SHAPES[shape] ?? "M-8 0H8", "data-tone": tone });
+  return svg("path", {
+    class: shape in SHAPES ? `mark ${shape}` : `stroke ${shape}`,
+    d: SHAPES[shape] ?? "M-8 0H8",
+    "data-tone": tone,
+  });
 }

@@ -6,23 +6,44 @@ import { badge, card, empty, table } from "./blocks.js";
 import { legend, line, plot, scale, stepped } from "./chart.js";
 
 // Arms differ in their dashes as well as in colour.
-const PENS = [["dotted", "plain"], ["solid", "accent"], ["dashed", "warn"], ["broken", "demo"], ["solid", "good"]];
-const CURVES = [["best", "Best score", 1], ["coverage", "Coverage, in percent", 100]];
+const PENS = [
+  ["dotted", "plain"],
+  ["solid", "accent"],
+  ["dashed", "warn"],
+  ["broken", "demo"],
+  ["solid", "good"],
+];
+const CURVES = [
+  ["best", "Best score", 1],
+  ["coverage", "Coverage, in percent", 100],
+];
 // The axis runs on a little, so that a rise on the last call can be seen.
 const ROOM = 1.05;
 const FORMS = { coverage: (share) => `${number(100 * share, 3)}%`, held_out_crashed: percent, cost: dollars };
 
 export function comparisons({ figures, comparisons }) {
   if (!comparisons.length) {
-    return card("Comparisons", empty("None has run", "Under an evaluator, `fishbowl compare` sets evolution against cold sampling, at equal calls."));
+    return card(
+      "Comparisons",
+      empty(
+        "None has run",
+        "Under an evaluator, `fishbowl compare` sets evolution against cold sampling, at equal calls.",
+      ),
+    );
   }
   return comparisons.map(({ name, demo, calls, arms }) =>
     card(
       [`Comparison: ${name}`, `${plural(calls, "model call")} a trial `, demo && badge("demo")],
       arms.some((arm) => arm.curves.best.length) && [
-        h("div.halves", CURVES.map((curve) => chart(arms, ...curve))),
+        h(
+          "div.halves",
+          CURVES.map((curve) => chart(arms, ...curve)),
+        ),
         legend(arms.map((arm, index) => [arm.name, ...PENS[index % PENS.length]])),
-        h("p.note", "By model calls made. A line is the mean over finished seeds, and its band runs from the lowest to the highest."),
+        h(
+          "p.note",
+          "By model calls made. A line is the mean over finished seeds, and its band runs from the lowest to the highest.",
+        ),
       ],
       sums(figures, arms),
       h("p.note", "The mean ± the standard deviation over finished seeds."),
@@ -46,12 +67,16 @@ function chart(arms, figure, title, times) {
 }
 
 function sums(figures, arms) {
-  const cell = (spread, form = number) => spread && [form(spread.mean, 4), spread.sd !== null && h("span.muted", ` ± ${form(spread.sd, 2)}`)];
+  const cell = (spread, form = number) =>
+    spread && [form(spread.mean, 4), spread.sd !== null && h("span.muted", ` ± ${form(spread.sd, 2)}`)];
   const rows = [
     ["seeds finished", (arm) => `${arm.finished} of ${arm.seeds}`],
     ...figures
       .filter(([figure]) => arms.some((arm) => arm.spreads[figure]))
       .map(([figure, title]) => [title, (arm) => cell(arm.spreads[figure], FORMS[figure])]),
   ];
-  return h("div.compact", table([["Arm", ([title]) => title], ...arms.map((arm) => [arm.name, ([, of]) => of(arm), ".num"])], rows));
+  return h(
+    "div.compact",
+    table([["Arm", ([title]) => title], ...arms.map((arm) => [arm.name, ([, of]) => of(arm), ".num"])], rows),
+  );
 }

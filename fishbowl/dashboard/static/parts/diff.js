@@ -13,15 +13,19 @@ export function change(file) {
   const summary = [
     h("span.path", file.path),
     file.how !== "changed" && h("span.muted", file.how),
-    file.added !== null && h("span.tally", h("span.added", `+${count(file.added)}`), h("span.removed", `−${count(file.removed)}`)),
+    file.added !== null &&
+      h("span.tally", h("span.added", `+${count(file.added)}`), h("span.removed", `−${count(file.removed)}`)),
   ];
-  const rest = !file.whole && h("p.cut", "This diff is too long to show whole. ", h("code", "fishbowl show"), " prints all of it.");
+  const rest =
+    !file.whole &&
+    h("p.cut", "This diff is too long to show whole. ", h("code", "fishbowl show"), " prints all of it.");
   return fold(`diff ${file.path}`, summary, [h("div.diff", numbered(lines)), rest], lines.length <= OPEN_LINES);
 }
 
 function numbered(lines) {
   let [before, after] = [0, 0];
-  const row = (kind, old, now, text) => h(`div.${kind}`, h("span", { "data-line": old }), h("span", { "data-line": now }), h("code", text));
+  const row = (kind, old, now, text) =>
+    h(`div.${kind}`, h("span", { "data-line": old }), h("span", { "data-line": now }), h("code", text));
   return lines.map((text) => {
     if (text[0] === "+") return row("added", null, after++, text);
     if (text[0] === "-") return row("removed", before++, null, text);

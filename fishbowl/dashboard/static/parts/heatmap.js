@@ -22,7 +22,11 @@ export function heatmap({ axes, elites }, chosen) {
     const title = `${label(elite.ref)}: ${number(elite.score)}; ${where(axes, elite.cell)}`;
     const attributes = { href: to("archive", { ref: elite.ref }), title, "aria-label": title, "--heat": heat };
     const state = { "aria-current": elite.ref === chosen && "true", onkeydown: (event) => move(event, x, y) };
-    const link = h(heat > 0.75 ? "a.hot" : heat > 0.4 ? "a.warm" : "a", { ...attributes, ...state }, columns <= LABELLED && number(elite.score, 4));
+    const link = h(
+      heat > 0.75 ? "a.hot" : heat > 0.4 ? "a.warm" : "a",
+      { ...attributes, ...state },
+      columns <= LABELLED && number(elite.score, 4),
+    );
     links.set([x, y].join(), link);
     return link;
   }
@@ -37,16 +41,33 @@ export function heatmap({ axes, elites }, chosen) {
     }
   }
 
-  const grid = Array.from({ length: rows * columns }, (_, at) => cell(at % columns, rows - 1 - Math.floor(at / columns)));
-  const axis = (one, side) => h(`div.axis.${side}`, h("span", number(one.low)), h("strong", words(one.name)), h("span", number(one.high)));
+  const grid = Array.from({ length: rows * columns }, (_, at) =>
+    cell(at % columns, rows - 1 - Math.floor(at / columns)),
+  );
+  const axis = (one, side) =>
+    h(`div.axis.${side}`, h("span", number(one.low)), h("strong", words(one.name)), h("span", number(one.high)));
   return [
-    h("div.heatmap", up && axis(up, "up"), h("div.cells", { "--columns": columns, "--rows": rows }, grid), axis(across, "across")),
+    h(
+      "div.heatmap",
+      up && axis(up, "up"),
+      h("div.cells", { "--columns": columns, "--rows": rows }, grid),
+      axis(across, "across"),
+    ),
     h("div.ramp", "Score", h("span", number(worst)), h("span.gradient"), h("span", number(best))),
-    axes.length > 2 && h("p.note", `Each cell shows its best over ${axes.slice(2).map((one) => words(one.name)).join(", ")}.`),
+    axes.length > 2 &&
+      h(
+        "p.note",
+        `Each cell shows its best over ${axes
+          .slice(2)
+          .map((one) => words(one.name))
+          .join(", ")}.`,
+      ),
   ];
 }
 
 export function where(axes, cell) {
   const edge = ({ low, high, bins }, bin) => number(low + ((high - low) * bin) / bins, 3);
-  return axes.map((axis, at) => `${words(axis.name)} ${edge(axis, cell[at])} to ${edge(axis, cell[at] + 1)}`).join(", ");
+  return axes
+    .map((axis, at) => `${words(axis.name)} ${edge(axis, cell[at])} to ${edge(axis, cell[at] + 1)}`)
+    .join(", ");
 }

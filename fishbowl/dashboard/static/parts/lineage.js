@@ -9,12 +9,17 @@ const LANE = 14;
 /** With `joined` false, as when rows between were filtered out, no lines are drawn. */
 export function history(rows, { joined = true, brief = false } = {}) {
   const drawn = joined ? lanes(rows) : rows.map(() => ({ lane: 0, edges: [] }));
-  const width = 1 + Math.max(...drawn.flatMap(({ lane, edges }) => [lane, ...edges.flatMap((edge) => [edge.from[0], edge.to[0]])]));
+  const width =
+    1 + Math.max(...drawn.flatMap(({ lane, edges }) => [lane, ...edges.flatMap((edge) => [edge.from[0], edge.to[0]])]));
   const columns = [
     [h("span.unseen", "Lineage"), (row, index) => margin(row, drawn[index], width), ".lineage"],
     ["No.", (row) => entryLink(row.ref), ".num.key"],
     ["Outcome", (row) => badge(row.outcome)],
-    ["Change", (row) => h("div.change", h("span.clipped", { title: row.summary }, row.summary), row.head && badge("current")), ".grow"],
+    [
+      "Change",
+      (row) => h("div.change", h("span.clipped", { title: row.summary }, row.summary), row.head && badge("current")),
+      ".grow",
+    ],
     !brief && ["Parent", (row) => row.parent_ref, ".num.wide.muted"],
     !brief && rows.some((row) => row.votes.length) && ["Votes", votes, ".wide"],
     ["Score", (row) => number(row.score), ".num"],
@@ -57,7 +62,9 @@ function margin(row, { lane, edges }, width) {
   const x = (at) => LANE * (at + 0.5);
   const edge = ({ from: [a, top], to: [b, bottom], trunk }) => {
     const middle = (top + bottom) / 2;
-    return svg(trunk ? "path.edge.trunk" : "path.edge", { d: `M${x(a)} ${top}C${x(a)} ${middle} ${x(b)} ${middle} ${x(b)} ${bottom}` });
+    return svg(trunk ? "path.edge.trunk" : "path.edge", {
+      d: `M${x(a)} ${top}C${x(a)} ${middle} ${x(b)} ${middle} ${x(b)} ${bottom}`,
+    });
   };
   const node = svg("path.node", { d: `M${x(lane)} 50h0.01`, "data-tone": tone(row.outcome) });
   const box = { viewBox: `0 0 ${LANE * width} 100`, preserveAspectRatio: "none", "aria-hidden": "true" };

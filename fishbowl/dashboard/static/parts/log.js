@@ -31,7 +31,12 @@ export function authority({ scheme, host, port }) {
 export function requestTable(rows) {
   // A host is never cut short: its end is what says whose it is.
   const target = (row) =>
-    h("a.target", { href: to(`traffic/${row.id}`) }, h("span.host", h("span.muted.clipped.method", row.method), " ", h("strong", authority(row))), h("span.clipped", row.path));
+    h(
+      "a.target",
+      { href: to(`traffic/${row.id}`) },
+      h("span.host", h("span.muted.clipped.method", row.method), " ", h("strong", authority(row))),
+      h("span.clipped", row.path),
+    );
   return table(
     [
       ["Time", (row) => when(row.time), ".wide.muted"],
@@ -57,9 +62,12 @@ export function findings({ findings, gaps }, most = Infinity) {
   const shown = findings.slice(0, most);
   const more = findings.reduce((sum, finding) => sum + 1 + finding.more, -shown.length);
   return [
-    shown.length ? h("ul.rows", shown.map(item)) : h("p.muted", "No new host, burst of denials, large upload or stray secret."),
+    shown.length
+      ? h("ul.rows", shown.map(item))
+      : h("p.muted", "No new host, burst of denials, large upload or stray secret."),
     more > 0 && h("p.note", `And ${count(more)} more.`),
-    gaps.unreadable > 0 && h("p.problem", `${plural(gaps.unreadable, "line")} of the log cannot be read: ${gaps.places.join("; ")}.`),
+    gaps.unreadable > 0 &&
+      h("p.problem", `${plural(gaps.unreadable, "line")} of the log cannot be read: ${gaps.places.join("; ")}.`),
     gaps.omitted > 0 && h("p.note", `${plural(gaps.omitted, "more denial")} came too fast to be recorded one by one.`),
   ];
 }
@@ -68,10 +76,19 @@ export function integrity() {
   const draw = ({ time, records, chains, torn, faults }, load) => {
     if (!chains) return h("p.muted", "There is no log to check yet.");
     return [
-      h("div.spread", h("p", badge(faults.length ? "damaged" : "intact"), ` ${plural(records, "record")} in ${plural(chains, "chain")}`), again(load)),
+      h(
+        "div.spread",
+        h(
+          "p",
+          badge(faults.length ? "damaged" : "intact"),
+          ` ${plural(records, "record")} in ${plural(chains, "chain")}`,
+        ),
+        again(load),
+      ),
       faults.slice(0, LISTED_FAULTS).map(([run, fault]) => h("p.problem", `${run}: ${fault}`)),
       faults.length > LISTED_FAULTS && h("p.note", prose("`fishbowl audit verify` lists the rest.")),
-      torn > 0 && h("p.note", `A crash cut short the last line of ${plural(torn, "chain")}, which is no sign of tampering.`),
+      torn > 0 &&
+        h("p.note", `A crash cut short the last line of ${plural(torn, "chain")}, which is no sign of tampering.`),
       h("p.note", `Checked on ${when(time)}, against the heads stored beside the log.`),
     ];
   };

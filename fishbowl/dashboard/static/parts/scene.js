@@ -34,7 +34,13 @@ function shape([kind, x, y, size, colour]) {
 function player(length, draw) {
   let timer = null;
   const place = h("span.muted");
-  const slider = h("input", { type: "range", max: length - 1, value: 0, "aria-label": "Frame", oninput: () => go(slider.valueAsNumber) });
+  const slider = h("input", {
+    type: "range",
+    max: length - 1,
+    value: 0,
+    "aria-label": "Frame",
+    oninput: () => go(slider.valueAsNumber),
+  });
   const button = h("button.button", { type: "button", onclick: () => (timer ? stop() : play()) }, "Play");
 
   function go(index) {

@@ -14,7 +14,8 @@ const BELOW_SCALE = -4;
 
 export function scoreChart(scores) {
   const { points, records, unscored, last } = scores;
-  if (!points.length) return empty("No scores yet", "Run `fishbowl up`, and each generation that is judged appears here.");
+  if (!points.length)
+    return empty("No scores yet", "Run `fishbowl up`, and each generation that is judged appears here.");
   const heldOut = records.filter((point) => point[4] !== null).map((point) => [point[0], point[4]]);
   const x = scale([0, last], { ticks: 6, whole: true, snap: false });
   const y = scale([...points, ...records, ...heldOut].map((point) => point[1]));
@@ -23,7 +24,8 @@ export function scoreChart(scores) {
   const seen = new Set(points.map((point) => point[2]));
   const notes = present([
     scores.era_count > 1 && `${count(scores.era_count)} eras: each pause ends one.`,
-    points.length < scores.count && `Of ${count(scores.count)} scores, the highest and lowest of each stretch are drawn.`,
+    points.length < scores.count &&
+      `Of ${count(scores.count)} scores, the highest and lowest of each stretch are drawn.`,
   ]);
   return [
     plot(
@@ -33,8 +35,15 @@ export function scoreChart(scores) {
       scores.era_count > 1 && eras(scores, x),
       heldOut.length > 0 && line(steps(heldOut), "warn", "dashed"),
       records.length > 0 && line(steps(records), "accent"),
-      !scores.measured && line(accepted.map(([at, score]) => [x(at), y(score)]), "good", "faint"),
-      unscored.map(([at, outcome]) => mark(x(at), BELOW_SCALE, "cross", "bad", `Generation ${at}: ${outcome}`, to(`generations/${at}`))),
+      !scores.measured &&
+        line(
+          accepted.map(([at, score]) => [x(at), y(score)]),
+          "good",
+          "faint",
+        ),
+      unscored.map(([at, outcome]) =>
+        mark(x(at), BELOW_SCALE, "cross", "bad", `Generation ${at}: ${outcome}`, to(`generations/${at}`)),
+      ),
       points.map(([at, score, outcome, ref]) => {
         const title = `${label(ref)}: ${number(score)}, ${outcome}`;
         return mark(x(at), y(score), SHAPES[outcome] ?? "diamond", tone(outcome), title, to(`generations/${ref}`));
@@ -58,7 +67,11 @@ function eras({ eras, era_count }, x) {
     const [left, right] = [Math.max(x(era.first - 0.5), 0), Math.min(x(era.last + 0.5), 100)];
     const title = svg("title", `Era ${nth}: generations ${era.first} to ${era.last}, ${era.accepted} accepted`);
     return [
-      svg(nth % 2 ? "rect.era" : "rect.era.shaded", { x: `${left}%`, width: `${right - left}%`, height: "100%" }, title),
+      svg(
+        nth % 2 ? "rect.era" : "rect.era.shaded",
+        { x: `${left}%`, width: `${right - left}%`, height: "100%" },
+        title,
+      ),
       right - left >= NAMED_ERA && svg("text", { x: `${left}%`, dx: 2, dy: -6 }, `Era ${nth}`),
     ];
   });
@@ -66,10 +79,18 @@ function eras({ eras, era_count }, x) {
 
 export function dimensions({ dimensions }) {
   const one = ({ name, points }) => {
-    const x = scale(points.map(([at]) => at), { whole: true, snap: false });
+    const x = scale(
+      points.map(([at]) => at),
+      { whole: true, snap: false },
+    );
     const drawn = points.map(([at, value]) => [x(at), 10 * value]);
     const across = drawn.length > 1 ? drawn : [drawn[0], [100, drawn[0][1]]];
-    const spark = svg("svg", { "aria-hidden": "true" }, line([[0, 0], ...across, [100, 0]], "accent", "area"), line(across, "accent"));
+    const spark = svg(
+      "svg",
+      { "aria-hidden": "true" },
+      line([[0, 0], ...across, [100, 0]], "accent", "area"),
+      line(across, "accent"),
+    );
     return h("li", h("span.muted", words(name)), h("strong", number(points.at(-1)[1], 2)), spark);
   };
   return dimensions.length > 0 && h("ul.sparks", { "aria-label": "The latest marks, out of 10" }, dimensions.map(one));

@@ -16,7 +16,13 @@ export function archive({ ref }) {
   const side = h("div.chosen", ref && candidate(ref));
   const draw = (found) => {
     if (!found.elites.length) {
-      return card(null, empty("The archive is empty", "It fills when an evaluator judges. Try `fishbowl init --template arena --demo`, then `fishbowl up`."));
+      return card(
+        null,
+        empty(
+          "The archive is empty",
+          "It fills when an evaluator judges. Try `fishbowl init --template arena --demo`, then `fishbowl up`.",
+        ),
+      );
     }
     if (!ref) fill(side, candidate((ref = found.elites[0].ref)));
     const coverage = `${count(found.elites.length)} of ${count(found.size)} cells, ${percent(found.elites.length / found.size)}`;

@@ -14,9 +14,20 @@ const LISTED_REQUESTS = 12;
 
 export function entry(_, ref) {
   return [
-    panel("entry", { ref }, (found) => [top(found), h("div.split.even", story(found), about(found)), votes(found), changes(found)]),
-    panel("scenes", { ref }, (found) => found.scenes.length > 0 && card("As the evaluator saw it", scenes(found.scenes)), quietly),
-    /^[1-9]\d*$/.test(ref) && panel("requests", { generation: ref, count: LISTED_REQUESTS }, (page) => traffic(ref, page)),
+    panel("entry", { ref }, (found) => [
+      top(found),
+      h("div.split.even", story(found), about(found)),
+      votes(found),
+      changes(found),
+    ]),
+    panel(
+      "scenes",
+      { ref },
+      (found) => found.scenes.length > 0 && card("As the evaluator saw it", scenes(found.scenes)),
+      quietly,
+    ),
+    /^[1-9]\d*$/.test(ref) &&
+      panel("requests", { generation: ref, count: LISTED_REQUESTS }, (page) => traffic(ref, page)),
     panel("files", { ref }, files, quietly),
   ];
 }
@@ -33,13 +44,22 @@ function top(found) {
 function story({ verdict, summary, measure, outcome }) {
   const section = (title, content) => present(content).length > 0 && [h("h3", title), content];
   const helper = ([name, refusal]) => said(`${name}: ${refusal ? `refused, as ${refusal}` : "admitted"}`);
-  const part = (one) => [h("h3", `What ${one.strand} did`), said(one.rationale), one.problem && h("p.problem", `Left out: ${one.problem}`)];
+  const part = (one) => [
+    h("h3", `What ${one.strand} did`),
+    said(one.rationale),
+    one.problem && h("p.problem", `Left out: ${one.problem}`),
+  ];
   return card(
     "What happened",
     verdict ? section("Verdict", outcome === "crashed" ? code(verdict.reason) : said(verdict.reason)) : said(summary),
     verdict && [
-      verdict.parts.length ? verdict.parts.map(part) : section("In the agent's words", verdict.rationale && said(verdict.rationale)),
-      section("Dropped in the merge", verdict.dropped.map((lost) => said(`${lost.strand}'s change to ${lost.path}: ${lost.why}`))),
+      verdict.parts.length
+        ? verdict.parts.map(part)
+        : section("In the agent's words", verdict.rationale && said(verdict.rationale)),
+      section(
+        "Dropped in the merge",
+        verdict.dropped.map((lost) => said(`${lost.strand}'s change to ${lost.path}: ${lost.why}`)),
+      ),
       section("It was retried after", verdict.retried_after && code(verdict.retried_after)),
       section("Helpers that it offered", Object.entries(verdict.helpers).map(helper)),
     ],
@@ -53,9 +73,16 @@ function story({ verdict, summary, measure, outcome }) {
 
 function about(found) {
   const { measure, shape, score, parent_score: before } = found;
-  const gain = measure && score !== null && before !== null && ` (${score < before ? "" : "+"}${number(score - before, 3)} on its parent)`;
-  const chip = (one) => h("a.badge", { href: to(`generations/${one.ref}`), "data-tone": tone(one.outcome), title: one.outcome }, one.ref);
-  const kin = (listed, all) => all > 0 && h("div.chips", all > listed.length && h("span.muted", `${count(all - listed.length)} more,`), listed.map(chip));
+  const gain =
+    measure &&
+    score !== null &&
+    before !== null &&
+    ` (${score < before ? "" : "+"}${number(score - before, 3)} on its parent)`;
+  const chip = (one) =>
+    h("a.badge", { href: to(`generations/${one.ref}`), "data-tone": tone(one.outcome), title: one.outcome }, one.ref);
+  const kin = (listed, all) =>
+    all > 0 &&
+    h("div.chips", all > listed.length && h("span.muted", `${count(all - listed.length)} more,`), listed.map(chip));
   return card(
     "Facts",
     facts([
@@ -63,7 +90,10 @@ function about(found) {
       ["Held out", typeof measure?.held_out === "number" && number(measure.held_out)],
       ...Object.entries(measure?.descriptors ?? {}).map(([name, value]) => [words(name), number(value, 3)]),
       ["Cost", found.kind === "generation" && cost(found)],
-      ["Size", shape && `${plural(shape.tools, "tool")}, ${plural(shape.lines, "line")}, ${plural(shape.tests, "test")}`],
+      [
+        "Size",
+        shape && `${plural(shape.tools, "tool")}, ${plural(shape.lines, "line")}, ${plural(shape.tests, "test")}`,
+      ],
       ["Parent", found.parent_ref && entryLink(found.parent_ref, label(found.parent_ref))],
       ["Descent", kin(found.ancestors, found.ancestor_count)],
       ["Children", kin(found.children, found.child_count)],
@@ -73,7 +103,8 @@ function about(found) {
 
 function votes({ verdict }) {
   if (!verdict?.votes.length) return null;
-  const mark = ({ dimension, value }) => h("li", h("span", words(dimension)), meter(`${value} of 10`, [[value / 10, "accent"]]), value);
+  const mark = ({ dimension, value }) =>
+    h("li", h("span", words(dimension)), meter(`${value} of 10`, [[value / 10, "accent"]]), value);
   const vote = (one) =>
     h(
       "li.vote",
@@ -81,22 +112,39 @@ function votes({ verdict }) {
       said(one.reason),
       h("ul.marks", one.scores.filter((score) => score.strand === "whole").map(mark)),
     );
-  return card(["Votes", `${verdict.votes.filter((one) => one.accept).length} of ${verdict.votes.length} said yes`], h("ul.votes", verdict.votes.map(vote)));
+  return card(
+    ["Votes", `${verdict.votes.filter((one) => one.accept).length} of ${verdict.votes.length} said yes`],
+    h("ul.votes", verdict.votes.map(vote)),
+  );
 }
 
 function changes({ changes, parent_ref }) {
   if (!changes.length) return card("Changes", h("p.muted", "It left no usable change."));
-  return card(["Changes", `${plural(changes.length, "file")}${parent_ref ? ", against its parent" : ""}`], changes.map(change));
+  return card(
+    ["Changes", `${plural(changes.length, "file")}${parent_ref ? ", against its parent" : ""}`],
+    changes.map(change),
+  );
 }
 
 function traffic(ref, page) {
-  const all = h("a", { href: to("traffic", { generation: ref }) }, page.more ? "All of its requests" : "Open in Traffic");
-  const none = h("p.muted", report ? "This report holds no request of this generation." : "The log holds no request of this generation.");
+  const all = h(
+    "a",
+    { href: to("traffic", { generation: ref }) },
+    page.more ? "All of its requests" : "Open in Traffic",
+  );
+  const none = h(
+    "p.muted",
+    report ? "This report holds no request of this generation." : "The log holds no request of this generation.",
+  );
   return card(["Traffic", all], page.rows.length ? requestTable(page.rows) : none);
 }
 
 function files({ files }) {
   const file = ({ path, bytes: size, text, whole }) =>
-    fold(`file ${path}`, [h("span.path", path), h("span.tally.muted", bytes(size))], [code(text), !whole && h("p.cut", "The rest is too long to show.")]);
+    fold(
+      `file ${path}`,
+      [h("span.path", path), h("span.tally.muted", bytes(size))],
+      [code(text), !whole && h("p.cut", "The rest is too long to show.")],
+    );
   return files.length > 0 && card("Its genome", files.map(file));
 }

@@ -15,9 +15,17 @@ export function generations({ outcome, after }) {
     event.preventDefault();
     location.hash = to(`generations/${event.target.elements.generation.valueAsNumber}`);
   };
-  const field = h("input", { name: "generation", type: "number", min: 0, required: true, placeholder: "Go to no.", "aria-label": "Go to generation" });
+  const field = h("input", {
+    name: "generation",
+    type: "number",
+    min: 0,
+    required: true,
+    placeholder: "Go to no.",
+    "aria-label": "Go to generation",
+  });
   const draw = (page) => {
-    if (page.rows.length) return [history(page.rows, { joined: !outcome }), pager("generations", { outcome, after }, page)];
+    if (page.rows.length)
+      return [history(page.rows, { joined: !outcome }), pager("generations", { outcome, after }, page)];
     if (outcome) return empty("None with that outcome", "Choose “all” for the whole of history.");
     return empty("No generations yet", "In a project, `fishbowl up` evolves the agent, and each attempt appears here.");
   };

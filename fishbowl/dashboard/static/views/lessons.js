@@ -10,33 +10,55 @@ export function lessons() {
     heading("Lessons and tools", "The warnings that each child inherits, and the tools that were really used."),
     h(
       "div.halves",
-      h("div.stack", panel("lessons", {}, (found) => [card("Lessons", rules(found)), card("Crashes", crashes(found))])),
-      h("div.stack", panel("tools", {}, (found) => [card("Tool use", uses(found)), library(found), card("Tasks and feedback", tasks(found))])),
+      h(
+        "div.stack",
+        panel("lessons", {}, (found) => [card("Lessons", rules(found)), card("Crashes", crashes(found))]),
+      ),
+      h(
+        "div.stack",
+        panel("tools", {}, (found) => [
+          card("Tool use", uses(found)),
+          library(found),
+          card("Tasks and feedback", tasks(found)),
+        ]),
+      ),
     ),
   ];
 }
 
 function rules({ lessons }) {
-  if (!lessons.length) return empty("No lessons yet", "A crash that two unrelated children meet becomes a rule in every later prompt.");
+  if (!lessons.length)
+    return empty("No lessons yet", "A crash that two unrelated children meet becomes a rule in every later prompt.");
   const effect = ({ signature, since, before, after, generations_after }) =>
     `${signature ? "Learned" : "Written by you"} after generation ${since}. ${signature ? "This crash" : "Crashes"}: ` +
     `${percent(before)} of generations before, ${percent(after)} of the ${count(generations_after)} since.`;
-  return h("ul.rows", lessons.map((one) => h("li", h("div.spread", said(one.rule), badge(one.state)), h("p.note", effect(one)))));
+  return h(
+    "ul.rows",
+    lessons.map((one) => h("li", h("div.spread", said(one.rule), badge(one.state)), h("p.note", effect(one)))),
+  );
 }
 
 function crashes({ crashes }) {
   if (!crashes.length) return h("p.muted", "No child has failed its check.");
   return crashes.map((one) =>
-    fold(`crash ${one.signature}`, [h("span.path", one.signature), h("span.tally.muted", `× ${count(one.count)}`)], [
-      code(one.error),
-      one.fix && [h("p.inset", "A retry got past it with:"), code(one.fix)],
-      h("p.inset", "Last met in ", entryLink(String(one.generation), `generation ${one.generation}`), "."),
-    ]),
+    fold(
+      `crash ${one.signature}`,
+      [h("span.path", one.signature), h("span.tally.muted", `× ${count(one.count)}`)],
+      [
+        code(one.error),
+        one.fix && [h("p.inset", "A retry got past it with:"), code(one.fix)],
+        h("p.inset", "Last met in ", entryLink(String(one.generation), `generation ${one.generation}`), "."),
+      ],
+    ),
   );
 }
 
 function uses({ tools }) {
-  if (!tools.length) return empty("No tool has been run", 'Give the agent work with `fishbowl ask "TASK"`, and see which tools it reaches for.');
+  if (!tools.length)
+    return empty(
+      "No tool has been run",
+      'Give the agent work with `fishbowl ask "TASK"`, and see which tools it reaches for.',
+    );
   const calls = (all, failures) => [count(all), failures > 0 && h("span.removed", ` (${count(failures)} failed)`)];
   return table(
     [
@@ -52,20 +74,40 @@ function library({ helpers }) {
   const helper = (one) =>
     fold(
       `helper ${one.name} ${one.version}`,
-      [h("span.path", one.name), h("span.muted", `v${one.version}`), h("span.tally", h("span.muted", plural(one.calls, "call")), badge(one.offered ? "offered" : "retired"))],
+      [
+        h("span.path", one.name),
+        h("span.muted", `v${one.version}`),
+        h("span.tally", h("span.muted", plural(one.calls, "call")), badge(one.offered ? "offered" : "retired")),
+      ],
       [
         h("div.inset", said(one.summary)),
         code(one.source),
-        h("p.inset", "From ", entryLink(String(one.generation), `generation ${one.generation}`), `. Other children made ${plural(one.inherited_calls, "call")}.`),
+        h(
+          "p.inset",
+          "From ",
+          entryLink(String(one.generation), `generation ${one.generation}`),
+          `. Other children made ${plural(one.inherited_calls, "call")}.`,
+        ),
       ],
     );
   return helpers.length > 0 && card("Library", helpers.map(helper));
 }
 
 function tasks({ tasks, feedback }) {
-  if (!tasks.length && !feedback.length) return empty("No tasks yet", 'What you `fishbowl ask`, and tell it with `fishbowl feedback`, steers the next generations.');
+  if (!tasks.length && !feedback.length)
+    return empty(
+      "No tasks yet",
+      "What you `fishbowl ask`, and tell it with `fishbowl feedback`, steers the next generations.",
+    );
   const stamp = (name, time) => h("div.spread", badge(name), h("span.note", when(time)));
-  const task = (one) => [stamp(one.ok === null ? "unfinished" : one.ok ? "done" : "failed", one.time), said(one.task), one.answer && h("blockquote", said(one.answer))];
+  const task = (one) => [
+    stamp(one.ok === null ? "unfinished" : one.ok ? "done" : "failed", one.time),
+    said(one.task),
+    one.answer && h("blockquote", said(one.answer)),
+  ];
   const all = [...tasks, ...feedback].sort((a, b) => b.time - a.time);
-  return h("ul.rows", all.map((one) => h("li", "task" in one ? task(one) : [stamp("feedback", one.time), said(one.text)])));
+  return h(
+    "ul.rows",
+    all.map((one) => h("li", "task" in one ? task(one) : [stamp("feedback", one.time), said(one.text)])),
+  );
 }

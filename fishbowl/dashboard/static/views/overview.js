@@ -38,7 +38,10 @@ export function overview() {
       ),
       h(
         "div.stack",
-        card(["Worth a look", all("traffic")], panel("summary", {}, (summary) => findings(summary, 4))),
+        card(
+          ["Worth a look", all("traffic")],
+          panel("summary", {}, (summary) => findings(summary, 4)),
+        ),
         card("Audit log", integrity()),
         card("Spend", panel("spend", {}, spend)),
       ),
@@ -53,7 +56,10 @@ function scale({ measured, points, records }) {
 }
 
 function notices({ pause, waiting, stagnation }) {
-  const held = (one) => [said(`${one.sandbox}: ${one.request}`), h("p", prose(`\`fishbowl approve ${one.id}\` or \`fishbowl deny ${one.id}\``))];
+  const held = (one) => [
+    said(`${one.sandbox}: ${one.request}`),
+    h("p", prose(`\`fishbowl approve ${one.id}\` or \`fishbowl deny ${one.id}\``)),
+  ];
   return [
     pause &&
       notice(
@@ -63,21 +69,39 @@ function notices({ pause, waiting, stagnation }) {
         h("p", h("strong", "To do: "), prose(pause.remedy), " The run resumes by itself."),
       ),
     waiting.length > 0 && notice("warn", `Waiting for you: ${plural(waiting.length, "request")}`, waiting.map(held)),
-    stagnation && notice("accent", "Stagnating", h("p", prose(`Of late, ${stagnation}. Give it tasks, or set \`strands = "helix"\`.`))),
+    stagnation &&
+      notice(
+        "accent",
+        "Stagnating",
+        h("p", prose(`Of late, ${stagnation}. Give it tasks, or set \`strands = "helix"\`.`)),
+      ),
   ];
 }
 
 function state({ state, live, paused_seconds }) {
   const doing = live ? `\`fishbowl ${live.command}\` since ${when(live.since)}` : "`fishbowl up` starts or resumes it";
   const paused = paused_seconds > 0 && h("p.note", `Paused for ${duration(paused_seconds)} in all`);
-  return tile(report ? "State, when written" : "State", [h("span.lamp", { "data-tone": tone(state) }), STATES[state]], h("p.note", prose(doing)), paused);
+  return tile(
+    report ? "State, when written" : "State",
+    [h("span.lamp", { "data-tone": tone(state) }), STATES[state]],
+    h("p.note", prose(doing)),
+    paused,
+  );
 }
 
 function progress({ generation, outcomes }) {
   const seen = OUTCOMES.filter((name) => outcomes[name]);
   const text = seen.map((name) => `${count(outcomes[name])} ${name}`).join(", ") || "None yet";
   const total = seen.reduce((sum, name) => sum + outcomes[name], 0);
-  return tile("Generations", count(generation), meter(text, seen.map((name) => [outcomes[name] / total, tone(name)])), h("p.note", text));
+  return tile(
+    "Generations",
+    count(generation),
+    meter(
+      text,
+      seen.map((name) => [outcomes[name] / total, tone(name)]),
+    ),
+    h("p.note", text),
+  );
 }
 
 function budget({ spend, cap, cap_problem, pretend }) {
@@ -86,24 +110,37 @@ function budget({ spend, cap, cap_problem, pretend }) {
     pretend ? "Spent, at pretend prices" : "Spent",
     [cost(spend), cap !== null && h("small", `of ${dollars(cap)}`)],
     cap !== null && meter(`${percent(share)} of the cap`, [[share, share >= 0.9 ? "warn" : "accent"]]),
-    h("p.note", plural(spend.calls, "model call"), spend.estimated > 0 && `; ${dollars(spend.estimated)} is a bound, not a measurement`),
+    h(
+      "p.note",
+      plural(spend.calls, "model call"),
+      spend.estimated > 0 && `; ${dollars(spend.estimated)} is a bound, not a measurement`,
+    ),
     cap_problem && h("p.problem", "The cap is unknown. ", prose(cap_problem)),
   );
 }
 
 function requests({ total, host_count }) {
   const denied = `${count(total.denied)} denied`;
-  const shares = [[1 - total.denied / total.requests, "accent"], [total.denied / total.requests, "bad"]];
+  const shares = [
+    [1 - total.denied / total.requests, "accent"],
+    [total.denied / total.requests, "bad"],
+  ];
   return tile(
     "Requests",
     [count(total.requests), host_count > 0 && h("small", `to ${plural(host_count, "host")}`)],
     meter(denied, shares),
-    h("p.note", total.denied ? h("a", { href: to("traffic", { decision: "deny" }) }, denied) : "None denied", `, ${bytes(total.bytes_sent)} sent`),
+    h(
+      "p.note",
+      total.denied ? h("a", { href: to("traffic", { decision: "deny" }) }, denied) : "None denied",
+      `, ${bytes(total.bytes_sent)} sent`,
+    ),
   );
 }
 
 function latest({ rows }) {
-  return rows.length ? history(rows, { brief: true }) : empty("No history yet", "`fishbowl init --demo` makes a project that needs no key.");
+  return rows.length
+    ? history(rows, { brief: true })
+    : empty("No history yet", "`fishbowl init --demo` makes a project that needs no key.");
 }
 
 function spend(by) {
@@ -113,5 +150,10 @@ function spend(by) {
     ["Calls", ([, spent]) => count(spent.calls), ".num.muted"],
     ["Cost", ([, spent]) => cost(spent), ".num"],
   ];
-  return h("div.compact", table(columns("Role"), by.role), table(columns("Model"), by.model), table(columns("Day"), by.day.toReversed()));
+  return h(
+    "div.compact",
+    table(columns("Role"), by.role),
+    table(columns("Model"), by.model),
+    table(columns("Day"), by.day.toReversed()),
+  );
 }

@@ -40,28 +40,52 @@ function record(row) {
     ["Cost", row.cost !== null && cost(row)],
   ]);
   return [
-    heading(["Request", decision(row)], `${moment(row.time)} · ${row.id}`, h("a.button", { href: to("traffic") }, "All traffic")),
-    row.strays.length > 0 && notice("bad", "A secret's placeholder went to the wrong host", said(`${row.strays.join(", ")} is not for this host, so the real value was not put in.`)),
+    heading(
+      ["Request", decision(row)],
+      `${moment(row.time)} · ${row.id}`,
+      h("a.button", { href: to("traffic") }, "All traffic"),
+    ),
+    row.strays.length > 0 &&
+      notice(
+        "bad",
+        "A secret's placeholder went to the wrong host",
+        said(`${row.strays.join(", ")} is not for this host, so the real value was not put in.`),
+      ),
     code(`${row.method} ${row.scheme ? `${row.scheme}://` : ""}${authority(row)}${row.path}`),
-    h("div.halves.even", card("Asked", asked), card("Answered", answered, row.incomplete && h("p.note", "It is under way, or was cut off with its gateway."))),
+    h(
+      "div.halves.even",
+      card("Asked", asked),
+      card("Answered", answered, row.incomplete && h("p.note", "It is under way, or was cut off with its gateway.")),
+    ),
   ];
 }
 
 function bodies({ conversation, sent, received }) {
   const sides = Object.entries({ Sent: sent, Received: received }).filter(([, body]) => body);
-  if (!sides.length) return card("Bodies", h("p.muted", prose("None was kept. `bodies` under `[audit]` chooses which are.")));
+  if (!sides.length)
+    return card("Bodies", h("p.muted", prose("None was kept. `bodies` under `[audit]` chooses which are.")));
   const body = ([name, { text, bytes: size, content_type, lack }]) =>
-    fold(name, [h("strong", name), h("span.path.muted", content_type), h("span.tally.muted", bytes(size))], [
-      text === null ? h("p.inset", "It is not text.") : code(text),
-      lack && h("p.cut", `Not all of it is here: ${lack}.`),
-    ], !conversation || Boolean(lack));
+    fold(
+      name,
+      [h("strong", name), h("span.path.muted", content_type), h("span.tally.muted", bytes(size))],
+      [
+        text === null ? h("p.inset", "It is not text.") : code(text),
+        lack && h("p.cut", `Not all of it is here: ${lack}.`),
+      ],
+      !conversation || Boolean(lack),
+    );
   return [conversation && dialogue(conversation), card(["Bodies", "Known secrets were removed"], sides.map(body))];
 }
 
 function dialogue({ turns, skipped, reply, stop_reason }) {
   const part = ({ kind, name, text }) => [PARTS[kind] && h("h3.inset", `${PARTS[kind]} ${name}`), code(text)];
   const turn = ({ role, parts }, index) =>
-    fold(`turn ${index}`, [h("span.path", role), h("span.clipped.muted", parts[0]?.text.slice(0, 200))], parts.map(part), index >= turns.length - OPEN_TURNS);
+    fold(
+      `turn ${index}`,
+      [h("span.path", role), h("span.clipped.muted", parts[0]?.text.slice(0, 200))],
+      parts.map(part),
+      index >= turns.length - OPEN_TURNS,
+    );
   return card(
     ["Conversation", stop_reason && h("span.clipped", `Stopped by ${stop_reason}`)],
     skipped > 0 && h("p.cut", `${count(skipped)} earlier turns are left out.`),

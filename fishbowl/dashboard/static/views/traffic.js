@@ -20,15 +20,24 @@ const FIELDS = {
 };
 
 export function traffic(query) {
-  const filters = Object.fromEntries(Object.keys(FIELDS).filter((name) => query[name]).map((name) => [name, query[name]]));
+  const filters = Object.fromEntries(
+    Object.keys(FIELDS)
+      .filter((name) => query[name])
+      .map((name) => [name, query[name]]),
+  );
   const [filtered, paged] = [Object.keys(filters).length > 0, { ...filters, after: query.after }];
   const list = (page) => {
     if (page.rows.length) return [requestTable(page.rows), pager("traffic", paged, page)];
-    if (filtered) return [empty("No request matches", "Loosen a filter, or clear them all."), pager("traffic", paged, page)];
-    return empty("No traffic yet", "Every request of `fishbowl up`, `ask` and `run` is recorded here before it is sent.");
+    if (filtered)
+      return [empty("No request matches", "Loosen a filter, or clear them all."), pager("traffic", paged, page)];
+    return empty(
+      "No traffic yet",
+      "Every request of `fishbowl up`, `ask` and `run` is recorded here before it is sent.",
+    );
   };
   // A report holds the summary of the whole log alone. A bad filter is explained once, by the list.
-  const summed = !(report && filtered) && !query.after && panel("summary", filters, (found) => summary(found, filters), quietly);
+  const summed =
+    !(report && filtered) && !query.after && panel("summary", filters, (found) => summary(found, filters), quietly);
   return [
     heading("Traffic", "Every request that reached the gateway, newest first."),
     card(null, form(filters, filtered)),
@@ -47,18 +56,42 @@ function form(filters, filtered) {
   const field = ([name, example]) => {
     const shared = { name, "data-key": name };
     const control = example
-      ? h("input", { ...shared, value: filters[name], placeholder: example, autocomplete: "off", autocapitalize: "off", spellcheck: "false" })
-      : h("select", { ...shared, onchange: (event) => event.target.form.requestSubmit() }, [["", "any"], ["allow", "allowed"], ["deny", "denied"]].map(option));
+      ? h("input", {
+          ...shared,
+          value: filters[name],
+          placeholder: example,
+          autocomplete: "off",
+          autocapitalize: "off",
+          spellcheck: "false",
+        })
+      : h(
+          "select",
+          { ...shared, onchange: (event) => event.target.form.requestSubmit() },
+          [
+            ["", "any"],
+            ["allow", "allowed"],
+            ["deny", "denied"],
+          ].map(option),
+        );
     return h("label", h("span", name), control);
   };
-  const buttons = [h("button.button.primary", { "data-key": "filter" }, "Filter"), filtered && h("a.button", { href: to("traffic") }, "Clear")];
-  return h("form.filters", { onsubmit: apply, role: "search" }, Object.entries(FIELDS).map(field), h("div.tools", buttons));
+  const buttons = [
+    h("button.button.primary", { "data-key": "filter" }, "Filter"),
+    filtered && h("a.button", { href: to("traffic") }, "Clear"),
+  ];
+  return h(
+    "form.filters",
+    { onsubmit: apply, role: "search" },
+    Object.entries(FIELDS).map(field),
+    h("div.tools", buttons),
+  );
 }
 
 function summary(found, filters) {
   const { total, hosts, host_count, denials, errors, gaps } = found;
   if (!total.requests && !gaps.unreadable) return null;
-  const host = ([name]) => (name ? h("a.host", { href: to("traffic", { ...filters, host: name }) }, name) : h("span.muted", "no valid host"));
+  const host = ([name]) =>
+    name ? h("a.host", { href: to("traffic", { ...filters, host: name }) }, name) : h("span.muted", "no valid host");
   const columns = [
     ["Host", host, ".grow"],
     ["Requests", ([, sum]) => count(sum.requests), ".num"],
@@ -67,12 +100,24 @@ function summary(found, filters) {
     ["Received", ([, sum]) => bytes(sum.bytes_received), ".num.wide"],
     ["Cost", ([, sum]) => cost(sum), ".num.wide"],
   ];
-  const tally = (name, rows) => rows.length > 0 && table([[name, ([text]) => said(text), ".grow"], ["Requests", ([, times]) => count(times), ".num"]], rows);
+  const tally = (name, rows) =>
+    rows.length > 0 &&
+    table(
+      [
+        [name, ([text]) => said(text), ".grow"],
+        ["Requests", ([, times]) => count(times), ".num"],
+      ],
+      rows,
+    );
   const sums = `${plural(total.requests, "request")}, ${count(total.denied)} denied, ${plural(total.errors, "error")}`;
-  const rest = host_count > hosts.length && h("p.note", `These are the busiest ${hosts.length} of ${count(host_count)} hosts.`);
+  const rest =
+    host_count > hosts.length && h("p.note", `These are the busiest ${hosts.length} of ${count(host_count)} hosts.`);
   return h(
     "div.split.even",
-    card(["Summary", sums], h("div.compact.bounded", table(columns, hosts), rest, tally("Denied because", denials), tally("Error", errors))),
+    card(
+      ["Summary", sums],
+      h("div.compact.bounded", table(columns, hosts), rest, tally("Denied because", denials), tally("Error", errors)),
+    ),
     card("Worth a look", h("div.stack.bounded", findings(found))),
   );
 }
