@@ -16,6 +16,10 @@ from fishbowl_orchestrator.store.trials import Figures, Point, Trials
 from support.logs import Writer
 
 FOCUSED = "*:focus"
+SCALE = """async (scores) => {
+    const at = (await import("./parts/chart.js")).scale(scores);
+    return [scores.map((score) => at(score)), at.ticks.filter(Number.isFinite).length];
+}"""
 
 
 @pytest.mark.long
@@ -81,6 +85,10 @@ def test_a_run_with_negative_scores_is_followed_by_keyboard_until_the_server_sto
     assert lanes[0] == lanes[1] == lanes[4] < lanes[2] == lanes[3]
     tab.follow(tab(".choices a", has_text="crashed"))
     assert tab(".key a").all_inner_texts() == ["2"]
+
+    for scores in ([0], [5e-324, 0], [1, 1 + 1e-15], [1.7e308], [-1.7e308, 1.7e308], [-3, -2.5]):
+        places, ticks = tab.page.evaluate(SCALE, scores)
+        assert all(0 <= place <= 100 for place in places) and 1 <= ticks <= 10, scores
 
     def brightness():
         return int(tab("html").evaluate("page => getComputedStyle(page).backgroundColor.match(/\\d+/)[0]"))

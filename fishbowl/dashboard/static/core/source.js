@@ -22,7 +22,8 @@ export async function read(name, query) {
   if (!asked.has(path)) asked.set(path, get(path));
   let found;
   try {
-    return (found = await asked.get(path));
+    found = await asked.get(path);
+    return found;
   } finally {
     if (path !== KEPT || !found?.chains) asked.delete(path);
   }

@@ -14,8 +14,8 @@ const SHAPES = {
 /** Maps values to 0..100, with round ticks. With `snap`, the ends are ticks too. */
 export function scale(values, { ticks = 4, whole = false, snap = true } = {}) {
   let [low, high] = [Math.min(...values), Math.max(...values)];
-  if (high - low <= Math.abs(high) * 1e-12)
-    [low, high] = whole ? [low, low + 1] : [low - spare(low), high + spare(high)];
+  if (high - low <= Math.abs(high) * 1e-12 + 1e-300)
+    [low, high] = whole ? [low, low + 1] : [beyond(low, -1), beyond(high, 1)];
   // In halves, so that scores near the largest float do not overflow.
   const rough = (high / 2 - low / 2) / (ticks / 2);
   const unit = 10 ** Math.floor(Math.log10(rough));
@@ -27,8 +27,9 @@ export function scale(values, { ticks = 4, whole = false, snap = true } = {}) {
   return Object.assign(at, { ticks: Array.from({ length: last - first + 1 }, (_, index) => (first + index) * step) });
 }
 
-function spare(value) {
-  return Math.abs(value) / 10 || 1;
+function beyond(value, direction) {
+  const further = value + direction * (Math.abs(value) > 1e-290 ? Math.abs(value) / 10 : 1);
+  return Number.isFinite(further) ? further : value;
 }
 
 export function plot(name, x, y, ...layers) {

@@ -13,7 +13,7 @@ const LISTED_ELITES = 8;
 
 export function archive({ ref }) {
   // This outlives each drawing of the grid, so that a new elite does not interrupt a replay.
-  const side = h("div.chosen", ref && candidate(ref));
+  const side = h("div.chosen");
   const draw = (found) => {
     if (!found.elites.length) {
       return card(
@@ -24,7 +24,8 @@ export function archive({ ref }) {
         ),
       );
     }
-    if (!ref) fill(side, candidate((ref = found.elites[0].ref)));
+    ref ||= found.elites[0].ref;
+    if (!side.hasChildNodes()) fill(side, candidate(ref));
     const coverage = `${count(found.elites.length)} of ${count(found.size)} cells, ${percent(found.elites.length / found.size)}`;
     const grid = found.axes.length > 0 && card(["Grid", coverage], heatmap(found, ref));
     return h("div.halves.archive", grid, side, card("The best", leaders(found)));
