@@ -22,7 +22,7 @@ export function scale(values, { ticks = 4, whole = false, snap = true } = {}) {
   const step = Math.max(unit * ([1, 2, 5].find((times) => times * unit >= rough) ?? 10), whole ? 1 : 0);
   const ends = [Math.floor(low / step) * step, Math.ceil(high / step) * step];
   if (snap && ends.every(Number.isFinite)) [low, high] = ends;
-  const at = (value) => (100 * (value / 2 - low / 2)) / (high / 2 - low / 2) || 0;
+  const at = (value) => 100 * ((value / 2 - low / 2) / (high / 2 - low / 2)) || 0;
   const [first, last] = [Math.ceil(low / step - 1e-6), Math.floor(high / step + 1e-6)];
   return Object.assign(at, { ticks: Array.from({ length: last - first + 1 }, (_, index) => (first + index) * step) });
 }

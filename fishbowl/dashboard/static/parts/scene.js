@@ -8,7 +8,11 @@ export function scenes(all) {
   const stage = h("div");
   const show = (index) => fill(stage, scene(all[index]));
   const options = all.map((one) => h("option", one.title));
-  const choice = h("select", { "aria-label": "Scene", onchange: (event) => show(event.target.selectedIndex) }, options);
+  const choice = h(
+    "select",
+    { "aria-label": "Scene", "data-key": "scene", onchange: (event) => show(event.target.selectedIndex) },
+    options,
+  );
   return h("div.scenes", all.length > 1 ? choice : h("p.said", all[0].title), show(0));
 }
 
@@ -39,9 +43,14 @@ function player(length, draw) {
     max: length - 1,
     value: 0,
     "aria-label": "Frame",
+    "data-key": "frame",
     oninput: () => go(slider.valueAsNumber),
   });
-  const button = h("button.button", { type: "button", onclick: () => (timer ? stop() : play()) }, "Play");
+  const button = h(
+    "button.button",
+    { type: "button", "data-key": "play", onclick: () => (timer ? stop() : play()) },
+    "Play",
+  );
 
   function go(index) {
     slider.value = index;

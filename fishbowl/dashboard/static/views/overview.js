@@ -80,7 +80,8 @@ function notices({ pause, waiting, stagnation }) {
 
 function state({ state, live, paused_seconds }) {
   const doing = live ? `\`fishbowl ${live.command}\` since ${when(live.since)}` : "`fishbowl up` starts or resumes it";
-  const paused = paused_seconds > 0 && h("p.note", `Paused for ${duration(paused_seconds)} in all`);
+  const paused =
+    paused_seconds > 0 && state !== "paused" && h("p.note", `Paused for ${duration(paused_seconds)} in all`);
   return tile(
     report ? "State, when written" : "State",
     [h("span.lamp", { "data-tone": tone(state) }), STATES[state]],
