@@ -7,7 +7,7 @@ from dashboard.pages import serve, write_report
 from fishbowl.demo import NOTE
 from fishbowl.starters import write_project
 from fishbowl_orchestrator.audit.filter import Filter
-from fishbowl_orchestrator.audit.query import count
+from fishbowl_orchestrator.audit.query import query
 from fishbowl_orchestrator.project import Project
 from fishbowl_orchestrator.store.store import open_store
 from support.cli import finish
@@ -35,7 +35,7 @@ def test_a_helix_run_appears_as_it_goes_and_is_shown_in_full(folder, visit, form
     with open_store(folder.project) as store:
         generation, letters = store.history.generation(1), store.letters.latest()
     expect(live(".divider .badge")).to_have_text(generation.outcome)
-    requests = count(folder.project.state, Filter(generation=1))
+    requests = list(query(folder.project.state, Filter(generation=1)))
 
     tab = live if form == "live" else visit(write_report(folder))
     expect(tab("#demo")).to_have_text(NOTE)
@@ -50,7 +50,7 @@ def test_a_helix_run_appears_as_it_goes_and_is_shown_in_full(folder, visit, form
     assert tab(".vote .said").count() == 5 and all(tab(".vote .said").all_inner_texts())
     assert tab(".diff .added").count() > 0
     tab.follow(tab.card("Traffic").locator(".aside a"))
-    assert tab(".target").count() == requests
+    assert tab(".target").count() == len(requests)
     tab.follow(tab(".target"))
     assert tab.card("Conversation").count() == (tab is live)
     tab.follow(tab("dd a", has_text="Generation 1"))
