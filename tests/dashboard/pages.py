@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
+from fishbowl.dashboard.report import Limits, report
 from support.cli import PATIENCE, eventually
 
 VIEWS = ("", "generations", "letters", "lessons", "archive", "traffic")
@@ -28,7 +29,8 @@ def serve(folder):
 
 
 def write_report(folder):
-    folder("report", "report.html")
+    """The command would do the same, and take a second more to start."""
+    (folder / "report.html").write_text(report(folder.project, Limits()), encoding="utf-8")
     return (folder / "report.html").as_uri()
 
 
@@ -77,10 +79,9 @@ class Tab:
     @contextmanager
     def moving(self):
         """Waits until another view has taken this one's place, and has loaded."""
-        self(".view").evaluate("view => view.classList.add('left')")
+        self.page.evaluate("document.querySelector('.view').classList.add('left')")
         yield
         self._settle()
 
     def _settle(self):
-        self(".view:not(.left)").wait_for()
-        expect(self("[aria-busy]")).to_have_count(0)
+        self("body:not(:has([aria-busy])) .view:not(.left)").wait_for(state="attached")

@@ -6,7 +6,9 @@ const PAGE = 50;
 const ABSENT = { error: "This report does not hold that. The live page, `fishbowl dashboard`, has it all." };
 const MATCHES = {
   host: (row, text) => {
-    const name = text.toLowerCase().replace(/\.$/, "");
+    const [, typed, port] = text.match(/^(\[.*\]|[^:]*):(\d+)$/) ?? [null, text];
+    const name = typed.toLowerCase().replace(/^\[|[\].]$/g, "");
+    if (port && row.port !== Number(port)) return false;
     return name.startsWith("*.") ? row.host.endsWith(name.slice(1)) : row.host === name;
   },
   status: (row, text) => {
@@ -25,8 +27,11 @@ export function answer(documents, name, query) {
 
 function page(held, { after, count = PAGE, ...filters }) {
   const tests = Object.entries(filters).filter(([, text]) => text || text === 0);
-  const matches = (row, name, text) => (Object.hasOwn(MATCHES, name) ? MATCHES[name](row, text) : String(row[name]) === text);
+  const matches = (row, name, text) =>
+    Object.hasOwn(MATCHES, name) ? MATCHES[name](row, text) : String(row[name]) === text;
   const start = after ? held.rows.findIndex((row) => String(row.id) === after) + 1 : 0;
-  const rows = held.rows.slice(start).filter((row) => tests.every(([name, text]) => matches(row, name, String(text).trim())));
+  const rows = held.rows
+    .slice(start)
+    .filter((row) => tests.every(([name, text]) => matches(row, name, String(text).trim())));
   return { rows: rows.slice(0, count), more: rows.length > count, partial: held.more };
 }
