@@ -10,7 +10,7 @@ MAY_IMPORT = {
     "proxy/fishbowl_proxy": set(),
     "images/sandbox/fishbowl_agent": set(),
 }
-ONLY_IN = {"mitmproxy": "edge", "docker": "sandbox"}
+ONLY_IN = {"typer": "cli", "mitmproxy": "edge", "docker": "sandbox"}
 
 
 def imports(path):
@@ -24,4 +24,9 @@ def test_imports_run_one_way(package):
     for path in (ROOT / package).rglob("*.py"):
         for name in imports(path):
             assert not name.startswith("fishbowl") or name in {Path(package).name, *MAY_IMPORT[package]}, path
-            assert ONLY_IN.get(name, path.parent.name) == path.parent.name, path
+            assert name not in ONLY_IN or ONLY_IN[name] in path.parts, path
+
+
+def test_only_the_command_line_imports_the_command_line():
+    importers = [path for path in (ROOT / "fishbowl").rglob("*.py") if "from fishbowl.cli" in path.read_text()]
+    assert [path.name for path in importers if "cli" not in path.parts] == ["__main__.py"]

@@ -9,7 +9,7 @@ from typing import Annotated, TextIO
 
 import typer
 
-from fishbowl_orchestrator.text import printable
+from fishbowl_orchestrator.text import visible
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON; a list is JSON Lines.")]
 OUTCOME_COLOURS = {"accepted": "green", "rejected": "yellow", "crashed": "red", "invalid": "red"}
@@ -59,7 +59,7 @@ def styled(stream: TextIO, pieces: Iterable[Piece]) -> str:
 
 def _text(piece: Piece) -> str:
     text = piece if isinstance(piece, str) else piece[0]
-    return text if text.isprintable() else printable(text)
+    return text if text.isascii() and text.isprintable() else visible(text)
 
 
 def _paint(text: str, like: Piece) -> str:

@@ -10,7 +10,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fishbowl.dashboard.policy import content_policy
+from fishbowl.dashboard.csp import content_policy
 
 # Any port, since a tunnel may change it. It is by a name that DNS rebinding comes in.
 LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)

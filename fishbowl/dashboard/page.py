@@ -4,7 +4,7 @@ import posixpath
 import re
 from pathlib import Path
 
-from fishbowl.dashboard.policy import by_hash, content_policy
+from fishbowl.dashboard.csp import by_hash, content_policy
 
 STATIC = Path(__file__).with_name("static")
 TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}

@@ -1,7 +1,7 @@
 """Choosing what a report holds. It is for sharing, so it is bounded and has no bodies."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -12,9 +12,14 @@ from fishbowl.dashboard.documents.source import Document, Source, reading
 from fishbowl.dashboard.encoding import encode
 from fishbowl.dashboard.page import one_file
 from fishbowl_orchestrator.errors import UsageError
+from fishbowl_orchestrator.mounts.hazards import Hazards
 from fishbowl_orchestrator.project import Project
+from fishbowl_orchestrator.settings.load import load_settings
+from fishbowl_orchestrator.settings.schema import Settings
+from fishbowl_proxy.redaction import SHAPES
 
 WHOLE = ("status", "spend", "scores", "lessons", "tools", "archive", "comparisons", "summary", "integrity")
+REMOVED = b"[removed]"
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,11 @@ class Limits:
 def report(project: Project, limits: Limits) -> str:
     with reading(project) as source:
         held = {name: DOCUMENTS[name](source, {}) for name in WHOLE}
-        held["status"] = _without_paths(held["status"], project)
+        # These two quote what no log has redacted.
+        held["status"] |= {
+            "waiting": [],
+            "cap_problem": held["status"]["cap_problem"] and "The settings were not read.",
+        }
         for name in ("generations", "letters"):
             held[name] = DOCUMENTS[name](source, {"count": str(getattr(limits, name))})
         held["requests"] = _requests(source, limits, [finding.request for finding in held["summary"]["findings"]])
@@ -42,7 +51,7 @@ def report(project: Project, limits: Limits) -> str:
         room = limits.megabytes * 10**6
         held |= _details(source, ("entry", "files", "scenes"), list(dict.fromkeys(best))[: limits.elites], room)
         held |= _details(source, ("entry",), [row["ref"] for row in rows[: limits.entries]], room)
-    return one_file(encode({"time": time.time(), "limits": asdict(limits), "documents": held}))
+    return one_file(encode({"time": time.time(), "limits": asdict(limits), "documents": held}, _discreet(project)))
 
 
 def _details(source: Source, names: tuple[str, ...], refs: Iterable[str], room: int) -> dict[str, Document]:
@@ -52,8 +61,7 @@ def _details(source: Source, names: tuple[str, ...], refs: Iterable[str], room: 
             found = {f"{name}?ref={ref}": DOCUMENTS[name](source, {"ref": ref}) for name in names}
         except (UsageError, msgspec.DecodeError) as error:
             # One lost genome is said in its place, and the rest is still written.
-            problem = _without_paths({"error": str(error)}, source.project)
-            found = {f"{name}?ref={ref}": problem for name in names}
+            found = {f"{name}?ref={ref}": {"error": str(error)} for name in names}
         if (size := len(encode(found))) <= room:
             held |= found
             room -= size
@@ -68,14 +76,19 @@ def _requests(source: Source, limits: Limits, noted: list[str]) -> Document:
     return {"rows": sorted(distinct, key=lambda row: -row["time"]), "more": latest["more"]}
 
 
-def _without_paths(document: Document, project: Project) -> Document:
-    """The host's own messages name files in full."""
+def _discreet(project: Project) -> Callable[[str], str]:
+    """Takes out the project's secrets, what is shaped like a key, and the paths that the host's messages give."""
+    try:
+        settings = load_settings(project)
+    except UsageError:
+        settings = Settings.model_construct()
+    secrets = Hazards.of(project, settings).secrets
 
-    def shorten(value: object) -> object:
-        if isinstance(value, dict):
-            return _without_paths(value, project)
-        if isinstance(value, str):
-            return value.replace(str(project.folder), "PROJECT").replace(f" {Path.home()}/", " ~/")
-        return value
+    def discreet(text: str) -> str:
+        data = text.encode(errors="backslashreplace")
+        for secret in secrets:
+            data = data.replace(secret, REMOVED)
+        text = SHAPES.sub(REMOVED, data).decode(errors="replace")
+        return text.replace(str(project.folder), "PROJECT").replace(f" {Path.home()}/", " ~/")
 
-    return {name: shorten(value) for name, value in document.items()}
+    return discreet

@@ -4,11 +4,22 @@ import re
 
 # Control characters other than tab and newline, line separators, marks that reorder text, and lone surrogates.
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Nothing is drawn for these, and a model reads them. The joiners, which emoji and some scripts need, are let be.
+INVISIBLE = re.compile("[\xad\u061c\u200b\u200e\u200f\u2060-\u2064\ufeff\U000e0000-\U000e01ef]")
 
 
 def printable(text: str) -> str:
     """Spells out each character that a terminal would obey rather than print."""
-    return UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    return UNPRINTABLE.sub(_spelled, text)
+
+
+def visible(text: str) -> str:
+    """Also spells out each that a reader would not see."""
+    return INVISIBLE.sub(_spelled, printable(text))
+
+
+def _spelled(found: re.Match[str]) -> str:
+    return found[0].encode("unicode_escape").decode()
 
 
 def one_line(text: str, width: int = 200) -> str:

@@ -14,6 +14,7 @@ from dashboard.pages import serve
 from fishbowl.dashboard.documents import DOCUMENTS
 from fishbowl.dashboard.documents.source import reading
 from support.cli import finish
+from support.provider import KEY
 
 
 def ask(address, path, method="GET", **headers):
@@ -75,3 +76,11 @@ def test_documents_are_read_through_a_connection_that_cannot_write(folder):
         assert DOCUMENTS["generations"](source, {})["rows"][0]["kind"] == "seed"
         with pytest.raises(sqlite3.OperationalError, match="readonly"):
             source.db.execute("DELETE FROM facts")
+
+
+def test_a_report_holds_no_key_and_follows_no_link(project):
+    project("feedback", f"Use {KEY} or sk-ant-api03-{'x' * 40} next time")
+    project("report", "night.html")
+    assert "Use [removed] or [removed] next time" in (project / "night.html").read_text()
+    (project / "planted.html").symlink_to(project / "fishbowl.toml")
+    assert "follows no link" in project("report", "planted.html", code=2).stderr

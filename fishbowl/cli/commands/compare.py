@@ -13,25 +13,9 @@ from fishbowl_orchestrator.errors import UsageError
 from fishbowl_orchestrator.money import dollars, to_usd
 from fishbowl_orchestrator.project import Project
 from fishbowl_orchestrator.store.database import connect
-from fishbowl_orchestrator.store.trials import Comparison, Figures, Spread, Trials
+from fishbowl_orchestrator.store.trials import FIGURES, Comparison, Figures, Spread, Trials
 
 commands = typer.Typer()
-# Each figure, with its title and its form.
-FIGURES = {
-    "coverage": ("coverage", ".1%"),
-    "best": ("best score", ".5g"),
-    "held_out": ("on held-out cases", ".5g"),
-    "held_out_crashed": ("crashed on them", ".0%"),
-    "tools": ("tools", ".1f"),
-    "inherited_calls": ("inherited calls", ",.0f"),
-    "lessons": ("lessons", ".1f"),
-    "generations": ("generations", ".1f"),
-    "retries": ("retries", ".1f"),
-    "crashed": ("crashed", ".1f"),
-    "longest_streak": ("longest streak", ".1f"),
-    "calls": ("model calls", ".1f"),
-    "cost": ("cost", ""),
-}
 
 
 @commands.command()

@@ -9,7 +9,7 @@ import typer
 
 from fishbowl.cli.output import say, tell
 from fishbowl_orchestrator.errors import Exit, UsageError
-from fishbowl_orchestrator.project import Project
+from fishbowl_orchestrator.project import Project, refuse_links
 
 commands = typer.Typer()
 
@@ -37,5 +37,6 @@ def report(file: Annotated[Path, typer.Argument(metavar="FILE.html")]) -> None:
     # It is overwritten, and a slip of the tab key must not cost a source file.
     if file.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"A report's name ends in .html, and {file} does not.")
+    refuse_links([file])
     size = file.write_bytes(reports.report(Project.find(Path.cwd()), reports.Limits()).encode())
     tell(f"Wrote {file} ({size / 1e6:.1f} MB). It holds code, letters, tasks and URLs: read it before you share it.")

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from fishbowl.cli.commands.compare import FIGURES
 from fishbowl.dashboard.documents.source import Document, Query, Source
-from fishbowl_orchestrator.store.trials import Comparison, Trial, Trials
+from fishbowl_orchestrator.store.trials import FIGURES, Comparison, Trial, Trials
 
 SAMPLES = 100
 CURVES = ("best", "coverage")

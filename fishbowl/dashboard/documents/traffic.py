@@ -6,15 +6,14 @@ from msgspec.structs import asdict
 
 from fishbowl.dashboard.documents.source import Document, Query, Source, page_size
 from fishbowl_orchestrator.audit import query as log
+from fishbowl_orchestrator.audit.fields import ANSWERED, ASKED
 from fishbowl_orchestrator.audit.filter import Filter
 from fishbowl_orchestrator.audit.summary import summarise
 from fishbowl_orchestrator.audit.traffic import Line
 from fishbowl_orchestrator.audit.verify import verify
 from fishbowl_orchestrator.errors import UsageError
 
-ASKED = ("time", "sandbox", "role", "generation", "method", "scheme", "host", "port", "path", "model")
-DECIDED = ("decision", "rule", "reason", "addresses", "placeholders", "strays")
-ANSWERED = ("status", "bytes_sent", "bytes_received", "duration_ms", "error", "cost", "estimated")
+ALSO_ASKED = ("time", "model", "addresses", "placeholders", "strays")
 
 
 def requests(source: Source, query: Query) -> Document:
@@ -50,8 +49,8 @@ def row_of(line: Line) -> Document:
     result = line.result
     return {
         "id": line.id,
-        **{name: getattr(line.request, name) for name in (*ASKED, *DECIDED)},
-        **{name: getattr(result, name, None) for name in ANSWERED},
+        **{name: getattr(line.request, name) for name in (*ASKED, *ALSO_ASKED)},
+        **{name: getattr(result, name, None) for name in (*ANSWERED, "cost")},
         "usage": asdict(result.usage) if result and result.usage else None,
         "incomplete": result is None,
     }

@@ -11,6 +11,22 @@ from fishbowl_orchestrator.store.database import transaction
 from fishbowl_orchestrator.store.records import TRIAL_SPAN
 
 Conditions = Mapping[str, object]
+# Each figure, with its title and its form.
+FIGURES = {
+    "coverage": ("coverage", ".1%"),
+    "best": ("best score", ".5g"),
+    "held_out": ("on held-out cases", ".5g"),
+    "held_out_crashed": ("crashed on them", ".0%"),
+    "tools": ("tools", ".1f"),
+    "inherited_calls": ("inherited calls", ",.0f"),
+    "lessons": ("lessons", ".1f"),
+    "generations": ("generations", ".1f"),
+    "retries": ("retries", ".1f"),
+    "crashed": ("crashed", ".1f"),
+    "longest_streak": ("longest streak", ".1f"),
+    "calls": ("model calls", ".1f"),
+    "cost": ("cost", ""),
+}
 
 
 class Point(Struct, frozen=True, array_like=True):

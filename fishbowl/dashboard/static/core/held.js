@@ -11,7 +11,8 @@ const MATCHES = {
     if (port && row.port !== Number(port)) return false;
     return name.startsWith("*.") ? row.host.endsWith(name.slice(1)) : row.host === name;
   },
-  status: (row, text) => {
+  status: (row, typed) => {
+    const text = typed.toLowerCase();
     if (text === "incomplete") return row.incomplete;
     if (text === "broken") return !row.incomplete && row.status === null;
     if (text === "error") return row.decision === "allow" && Boolean(row.error || row.status >= 400);

@@ -81,7 +81,7 @@ export function integrity() {
         h(
           "p",
           badge(faults.length ? "damaged" : "intact"),
-          ` ${plural(records, "record")} in ${plural(chains, "chain")}`,
+          ` ${plural(records, "record")} in ${plural(chains, "chain")}, as of ${when(time)}`,
         ),
         again(load),
       ),
@@ -89,7 +89,7 @@ export function integrity() {
       faults.length > LISTED_FAULTS && h("p.note", prose("`fishbowl audit verify` lists the rest.")),
       torn > 0 &&
         h("p.note", `A crash cut short the last line of ${plural(torn, "chain")}, which is no sign of tampering.`),
-      h("p.note", `Checked on ${when(time)}, against the heads stored beside the log.`),
+      h("p.note", "Checked against the heads stored beside the log. A later change needs another check."),
     ];
   };
   return panel("integrity", {}, draw, (error, load) => [problem(error), again(load)]);
