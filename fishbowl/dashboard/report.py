@@ -41,7 +41,7 @@ def report(project: Project, limits: Limits) -> str:
         # These two quote what no log has redacted.
         held["status"] |= {
             "waiting": [],
-            "cap_problem": held["status"]["cap_problem"] and "The settings were not read.",
+            "cap_problem": held["status"]["cap_problem"] and "fishbowl.toml was not read.",
         }
         for name in ("generations", "letters"):
             held[name] = DOCUMENTS[name](source, {"count": str(getattr(limits, name))})

@@ -23,6 +23,7 @@ def connect(state: Path) -> sqlite3.Connection:
     except sqlite3.DatabaseError as error:
         raise UsageError(f"{path} cannot be read: {error}. Restore it from a backup.") from error
     if found > FORMAT:
+        db.close()
         raise UsageError(f"{path} is in format {found}, and this fishbowl reads up to {FORMAT}. Upgrade fishbowl.")
     if found == 0:
         _create(db, state)
