@@ -6,7 +6,8 @@ call      A request on one of the provider's model routes. It is vetted, paid fo
 grant     The host's permission for one call. It carries the credential and the most that the call may write.
 audit     The hash-chained log. A request is written to it before it is sent.
 journal   One door's share of that log, bounded so that no sandbox can fill the disk.
-body      What a request or a response held. Some are kept beside the log, after `redaction`.
+body      What a request or a response held. Some are kept beside the log, after `redaction` of what is
+          known, `named` or shaped as a secret.
 
 Only `edge` imports mitmproxy or touches the network. Only `audit`, `bodies` and `journal` write files. The
 rest takes values and returns values, and runs on the host too, so `fishbowl policy check` and the live gateway

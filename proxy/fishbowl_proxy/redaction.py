@@ -5,22 +5,13 @@ Every pattern is bounded or never backtracks, since a sandbox chooses the text.
 
 import re
 from collections.abc import Iterable
-from urllib.parse import quote, quote_plus, unquote_to_bytes
+from urllib.parse import quote, quote_plus
 
 import msgspec
 
+from fishbowl_proxy.named import named_values
 from fishbowl_proxy.secrets import Scrubber
 
-NAMES = (
-    rb"token|secret|passw(?:or)?d|passphrase|credentials?|authorization|cookie|(?:api|access|private|secret)[-_]?key"
-)
-# These are too common as fields of JSON, but in a query they nearly always name a credential.
-PARAMETER_NAMES = re.compile(
-    rb"(?:%s|signature|session[-_]?id|assertion|(?:^|[-_.\[])(?:key|sig|auth|pwd|pass|jwt|code))[\[\]]*$" % NAMES, re.I
-)
-PARAMETER = re.compile(rb"(?:^|[?&;])([\w.%\[\]-]{1,64}+)=")
-PARAMETER_VALUE = re.compile(rb"""[^&#\s"'\\<>]*+""")
-FIELD = re.compile(rb'("[\w-]{0,32}?(?:%s)"\s{0,8}:\s{0,8}")((?:[^"\\]|\\.)++)' % NAMES, re.I)
 SHAPES = re.compile(
     rb"""(?=[sgxAeB-])(?:\b|(?<=\\[nrt])|(?=-))(?:
         (?:sk-|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AIza)[\w-]{20,}+
@@ -41,19 +32,15 @@ def redact(data: bytes, known: Iterable[bytes] = (), *, cut: bool = False) -> by
     """
     if stand_ins := {form: _removed(secret) for secret in known if secret for form in _forms(secret)}:
         data = Scrubber(stand_ins).feed(data) if cut else Scrubber(stand_ins).whole(data)
-    data = FIELD.sub(lambda found: found[1] + _removed(found[2]), _without_parameters(data))
-    return SHAPES.sub(lambda found: _removed(found[0]), data)
+    return SHAPES.sub(lambda found: _removed(found[0]), _without_named(data))
 
 
-def _without_parameters(data: bytes) -> bytes:
-    """A harmless parameter's value is searched too, since it may be a URL with a query of its own."""
+def _without_named(data: bytes) -> bytes:
     pieces, done = [], 0
-    for found in PARAMETER.finditer(data):
-        if found.start() >= done and PARAMETER_NAMES.search(unquote_to_bytes(found[1])):
-            value = PARAMETER_VALUE.match(data, found.end())
-            assert value
-            pieces += [data[done : found.end()], value[0] and _removed(value[0])]
-            done = value.end()
+    for start, end, quote_mark in sorted(named_values(data), key=lambda span: (span.start, -span.end)):
+        if (start := max(start, done)) < end:
+            pieces += [data[done:start], quote_mark, _removed(data[start:end]), quote_mark]
+            done = end
     return b"".join([*pieces, data[done:]])
 
 
