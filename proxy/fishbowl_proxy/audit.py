@@ -65,6 +65,8 @@ class RequestRecord(Record, tag="request"):
     placeholders: tuple[str, ...] = ()
     # Those among them that are not for this host.
     strays: tuple[str, ...] = ()
+    # The size of its request line and headers. 0 if it was not measured.
+    head_bytes: Number = 0
 
 
 class ResultRecord(Record, tag="result"):

@@ -98,4 +98,4 @@ class Journal:
 
 def _field(text: str, limit: int = LONGEST_FIELD) -> str:
     shown = text.encode(errors="backslashreplace").decode()
-    return shown if len(shown) <= limit else shown[:limit] + "…"
+    return shown if len(shown) <= limit else f"{shown[:limit]}…[{len(shown) - limit} more characters]"

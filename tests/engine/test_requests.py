@@ -197,6 +197,14 @@ async def test_what_is_not_sound_http_is_refused_and_recorded(client, data, stat
     assert (server.seen, client.last.denied, client.last.request.port) == ([], True, server.port)
 
 
+async def test_the_size_of_a_requests_head_is_recorded(client):
+    with serve() as server:
+        await client.allow(server.place)
+        head = f"GET /?{'q' * 30_000} HTTP/1.1\r\nhost: {server.place}\r\n\r\n".encode()
+        await client(f"out(raw({head!r}, {server.place!r}))")
+    assert client.last.request.head_bytes == len(head)
+
+
 async def test_early_hints_and_trailers_do_not_break_a_request(client):
     def respond(handler):
         handler.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nlink: </a>\r\n\r\n")

@@ -35,7 +35,7 @@ def test_a_flood_of_denials_is_counted_and_not_kept(tmp_path, monkeypatch):
     door.close()
     traffic = read_traffic(tmp_path)
     assert (len(traffic.lines), traffic.omitted) == (11, 990)
-    assert max(len(line.request.path) for line in traffic.lines) == journal.LONGEST_FIELD + 1
+    assert {line.request.path[journal.LONGEST_FIELD :] for line in traffic.lines} == {"…[7011 more characters]"}
 
 
 def test_denials_past_a_burst_are_slowed(tmp_path, monkeypatch):

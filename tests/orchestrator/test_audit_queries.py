@@ -215,3 +215,13 @@ def test_the_summary_points_at_what_is_unusual_and_at_nothing_else(tmp_path):
         log.deny(sandbox="wild")
     assert [(found.kind, found.request) for found in summarise(tmp_path).findings] == [*expected.items()]
     assert [found.kind for found in summarise(tmp_path, Filter(sandbox="wild")).findings] == ["denial_burst"]
+
+
+def test_what_is_sent_in_urls_and_headers_is_an_upload_unless_it_was_denied(tmp_path):
+    log = Writer(tmp_path)
+    for _ in range(40):
+        log.add(head_bytes=30_000), log.deny(host="other.example", head_bytes=30_000)
+    summary = summarise(tmp_path)
+    (upload,) = (found.text for found in summary.findings if found.kind == "large_upload")
+    assert upload.startswith("1,200,000 bytes were uploaded to example.com")
+    assert (summary.total.bytes_sent, summary.total.head_bytes) == (0, 1_200_000)

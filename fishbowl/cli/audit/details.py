@@ -21,6 +21,7 @@ LONGEST_VALUE = 3000
 def details_fields(details: Details) -> dict[str, object]:
     request, result = details.line.request, details.line.result
     return line_fields(details.line) | {
+        "head_bytes": request.head_bytes,
         "attempt": request.attempt,
         "addresses": request.addresses,
         "placeholders": request.placeholders,
@@ -61,6 +62,7 @@ def _facts(line: Line) -> dict[str, str | None]:
         "who": f"{request.sandbox}, as {request.role}",
         "generation": None if request.generation is None else str(request.generation),
         "request": target_of(line, scheme=True),
+        "head": f"{request.head_bytes:,} bytes of URL and headers" if request.head_bytes else None,
         "decision": f"{request.decision}: {request.reason}",
         "addresses": ", ".join(request.addresses),
         "placeholders": ", ".join(request.placeholders),

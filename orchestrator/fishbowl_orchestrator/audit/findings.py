@@ -14,6 +14,7 @@ RECENT_SECONDS = 86400
 EACH_KIND = 10
 # The host's own calls come from no sandbox, and are known by their role.
 WHO = "iif(sandbox = 'host', role, sandbox) AS who"
+UPLOADED = "head + ifnull(sent, 0)"
 
 Kind = Literal["stray_placeholder", "large_upload", "denial_burst", "new_host"]
 
@@ -55,8 +56,8 @@ def findings(index: Index, wanted: Filter, last: float) -> list[Finding]:
         *found(
             "large_upload",
             "{bytes:,.0f} bytes were uploaded to {host}, {largest:,} of them in one request by {who}",
-            f"""SELECT run, seq, time, {WHO}, host, max(sent) AS largest, total(sent) AS bytes
-                FROM requests WHERE sent > 0 AND NOT modelled AND {where}
+            f"""SELECT run, seq, time, {WHO}, host, max({UPLOADED}) AS largest, total({UPLOADED}) AS bytes
+                FROM requests WHERE {UPLOADED} > 0 AND NOT modelled AND {where}
                 GROUP BY +host HAVING bytes >= {UPLOAD_BYTES}""",
             "bytes DESC",
         ),

@@ -17,7 +17,7 @@ from fishbowl_orchestrator.errors import UsageError
 from fishbowl_proxy.audit import AnyRecord, RequestRecord, ResultRecord
 
 NAME = "audit-index.db"
-FORMAT = 2
+FORMAT = 3
 CACHE_KIB = 32_000
 OPEN_FILES = 32
 PLACES = """run, seq, offset, result_offset,

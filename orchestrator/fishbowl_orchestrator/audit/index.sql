@@ -22,6 +22,7 @@ CREATE TABLE requests (
     modelled INTEGER NOT NULL,
     denial TEXT,
     strays TEXT,
+    head INTEGER NOT NULL,   -- bytes of URL and headers; 0 if it was denied
     file INTEGER NOT NULL,
     offset INTEGER NOT NULL,
     ended INTEGER,           -- the result's seq. This and the rest are NULL until there is one

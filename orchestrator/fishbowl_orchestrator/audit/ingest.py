@@ -86,7 +86,8 @@ class Batch:
             place = self._run, record.seq, record.time, record.host, record.port, denied
             caller = record.generation, record.role, record.sandbox, record.model is not None
             notes = record.reason if denied else None, ", ".join(record.strays) or None
-            self._requests.append((record.seq, (*place, *caller, *notes, self._file, offset)))
+            head = 0 if denied else record.head_bytes
+            self._requests.append((record.seq, (*place, *caller, *notes, head, self._file, offset)))
             self._firsts.setdefault((record.host, denied), (record.time, self._run, record.seq))
         elif isinstance(record, ResultRecord):
             error = record.error or (f"HTTP {record.status}" if (record.status or 0) >= 400 else None)
@@ -99,7 +100,7 @@ class Batch:
 
     def save(self, db: sqlite3.Connection) -> None:
         db.executemany(
-            f"INSERT INTO requests VALUES ({_marks(14 + len(NO_RESULT))})",
+            f"INSERT INTO requests VALUES ({_marks(15 + len(NO_RESULT))})",
             (row + self._results.pop(seq, NO_RESULT) for seq, row in self._requests),
         )
         db.executemany(

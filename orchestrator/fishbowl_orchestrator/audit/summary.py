@@ -12,7 +12,7 @@ from fishbowl_orchestrator.audit.query import Gaps, gaps_in
 TOP = 20
 SUMS = """count(*) AS requests, total(denied) AS denied, total(error IS NOT NULL AND NOT denied) AS errors,
     total(ended IS NULL) AS incomplete, total(sent) AS bytes_sent, total(received) AS bytes_received,
-    total(cost) AS cost, total(cost * estimated) AS estimated"""
+    total(cost) AS cost, total(cost * estimated) AS estimated, total(head) AS head_bytes"""
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Tally:
     # In nano-dollars, and the part of it that is a bound and not a measurement.
     cost: int = 0
     estimated: int = 0
+    # The URLs and headers of allowed requests. `bytes_sent` is of bodies alone.
+    head_bytes: int = 0
 
 
 @dataclass(frozen=True)

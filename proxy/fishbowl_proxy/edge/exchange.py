@@ -38,6 +38,12 @@ def stream_in_chunks(flow: HTTPFlow) -> None:
         response.http_version, response.headers["transfer-encoding"] = "HTTP/1.1", "chunked"
 
 
+def _head_bytes(flow: HTTPFlow) -> int:
+    sent = flow.request.data
+    line = len(sent.method) + len(sent.path) + len(sent.http_version) + len(b"  \r\n\r\n")
+    return line + sum(len(name) + len(value) + len(b": \r\n") for name, value in sent.headers.fields)
+
+
 class Exchange:
     to_provider = False
 
@@ -47,7 +53,7 @@ class Exchange:
         # Whether the client has been sent a response's head, after which a fault can only cut the connection.
         self.responding = False
         # Further fields for the request's record.
-        self.details: dict[str, object] = {}
+        self.details: dict[str, object] = {"head_bytes": _head_bytes(flow)}
         self.decision: Decision | None = None
         self._record: int | None = None
         self._began = time.monotonic()
