@@ -205,6 +205,28 @@ async def test_the_size_of_a_requests_head_is_recorded(client):
     assert client.last.request.head_bytes == len(head)
 
 
+@pytest.mark.parametrize(
+    "head",
+    [
+        "GET http://bob:hunter2@{place}/ HTTP/1.1",
+        "GET http://{place}/hunter2é HTTP/1.1",
+        "GET http://{place}/ HTTP/1.1\r\nhunter2",
+        "GET /hunter2 HTTP/1.1",
+        "POST http://{place}/ HTTP/1.1\r\ncontent-length: nine",
+        "GET gopher://{place}/ HTTP/1.1",
+    ],
+)
+async def test_what_cannot_be_parsed_is_recorded_once_and_not_echoed(client, head):
+    before = len(client.bench.lines())
+    with serve() as server:
+        await client.allow(server.place)
+        data = f"{head.format(place=server.place)}\r\n\r\n".encode()
+        reply = await client(f"out(raw({data!r}))")
+    (line,) = client.bench.lines()[before:]
+    assert reply.startswith("HTTP/1.1 400 Denied by fishbowl") and "hunter2" not in reply + repr(line)
+    assert (line.denied, server.seen) == (True, [])
+
+
 async def test_early_hints_and_trailers_do_not_break_a_request(client):
     def respond(handler):
         handler.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nlink: </a>\r\n\r\n")

@@ -16,7 +16,8 @@ from mitmproxy.proxy.layers.modes import HttpProxy
 from mitmproxy.proxy.mode_specs import ProxyMode
 
 from fishbowl_proxy.edge import layers
-from fishbowl_proxy.edge.exchange import Exchange, page
+from fishbowl_proxy.edge.exchange import Exchange
+from fishbowl_proxy.edge.pages import page, refusal
 from fishbowl_proxy.edge.model import ModelCall
 from fishbowl_proxy.edge.ordinary import Ordinary
 from fishbowl_proxy.policy.decide import Decision
@@ -157,9 +158,7 @@ class Connection(server.LiveConnectionHandler):
 
     def _refuse(self, status: int, reason: str) -> Response:
         self.door.journal.refuse(self._tunnel, reason, status)
-        response = page(status, f"fishbowl refused the connection: {reason}.")
-        response.headers["connection"] = "close"
-        return response
+        return refusal(status, reason)
 
     def _break(self, why: str, *, by_client: bool) -> None:
         if self._exchange and not self._exchange.ended:

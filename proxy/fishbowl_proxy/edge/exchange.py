@@ -10,6 +10,7 @@ from mitmproxy.http import HTTPFlow, Response
 
 from fishbowl_proxy.audit import ResultRecord
 from fishbowl_proxy.edge.layers import APOLOGY
+from fishbowl_proxy.edge.pages import page
 from fishbowl_proxy.edge.tap import Tap
 from fishbowl_proxy.policy.decide import Decision
 from fishbowl_proxy.policy.rules import Request
@@ -17,13 +18,6 @@ from fishbowl_proxy.protocol import Settle
 
 if TYPE_CHECKING:
     from fishbowl_proxy.edge.connection import Connection
-
-
-def page(status: int, text: str) -> Response:
-    # The reason phrase is all that some clients show.
-    response = Response.make(status, text + "\n", {"content-type": "text/plain; charset=utf-8"})
-    response.reason = "Denied by fishbowl" if status < 500 else "Not reached by fishbowl"
-    return response
 
 
 def stream_in_chunks(flow: HTTPFlow) -> None:

@@ -12,11 +12,14 @@ from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import ClientTLSLayer, ServerTLSLayer, http
 
+from fishbowl_proxy.edge.pages import refusal
+
 HEAD_BYTES = 64 * 2**10
 # What may have been read from a client, or from a server, and not yet passed on.
 CLIENT_WINDOW = 256 * 2**10
 SERVER_WINDOW = 2 * 2**20
 REQUEST_LINE = re.compile(rb"[A-Za-z-]{1,20}( |\Z)")
+UNSOUND = "its request line or headers are not sound HTTP"
 
 # Keys of `flow.metadata`: the exchange, and a response to send in place of mitmproxy's own error page.
 EXCHANGE = "exchange"
@@ -58,6 +61,8 @@ class Http(http.HttpLayer):
         self._refuse = refuse
 
     def _handle_event(self, event: events.Event) -> Steps:
+        if isinstance(event, events.Start):
+            self.connections[self.context.client] = Reader(self.context.fork(), self._refuse)
         yield from super()._handle_event(event)
         client = self.connections[self.context.client]
         in_head = client.state == client.read_headers
@@ -71,6 +76,36 @@ class Http(http.HttpLayer):
     def make_stream(self, stream_id: int) -> Steps:
         self.streams[stream_id] = Stream(self.context.fork(), stream_id)
         yield from self.event_to_child(self.streams[stream_id], events.Start())
+
+
+class Reader(http.Http1Server):
+    """mitmproxy answers what it cannot parse with a page that quotes it, password and all, and often calls no hook."""
+
+    def __init__(self, context: Context, refuse: Refuse) -> None:
+        super().__init__(context)
+        self._refuse = refuse
+
+    def read_headers(self, event: events.Event) -> Steps:
+        for command in super().read_headers(event):
+            if isinstance(command, commands.SendData):
+                # A head that was parsed goes on to the hooks, which record it.
+                page = refusal(400, UNSOUND) if self.request else self._refuse(400, UNSOUND)
+                yield commands.SendData(self.conn, assemble_response(page))
+            else:
+                yield command
+
+    def send(self, event: Any) -> Steps:
+        code = event.code.name if isinstance(event, http.ResponseProtocolError) else None
+        if code == "DESTINATION_UNKNOWN":
+            page = self._refuse(400, "it names no host")
+        elif code == "REQUEST_VALIDATION_FAILED":
+            page = refusal(400, UNSOUND)
+        else:
+            yield from super().send(event)
+            return
+        for command in super().send(event):
+            is_page = isinstance(command, commands.SendData)
+            yield commands.SendData(self.conn, assemble_response(page)) if is_page else command
 
 
 class Stream(http.HttpStream):

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fishbowl_proxy.edge.exchange import Exchange, page, stream_in_chunks
+from fishbowl_proxy.edge.exchange import Exchange, stream_in_chunks
+from fishbowl_proxy.edge.pages import page
 from fishbowl_proxy.edge.tap import is_compressed
 from fishbowl_proxy.policy.decide import Decision, Policy, decide
 from fishbowl_proxy.policy.hosts import bracketed, known_addresses
