@@ -66,7 +66,7 @@ def test_a_filter_chooses_its_requests(tmp_path, log, typed, found):
     "typed",
     [{"host": "a b"}, {"status": "4"}, {"generation": "9" * 30}, {"role": "\udcff"}, {"decision": "no"}, {"hots": "x"}]
     + [{"host": text} for text in ("example.org:0", "https://example.org/", "*.")]
-    + [{"since": text} for text in ("soon", "01/02/2027", "25:00", "13pm", "2027-02-30", "5ms", "7")],
+    + [{"since": text} for text in ("soon", "01/02/2027", "25:00", "13pm", "2027-02-30", "5ms", "7", "1M", "utc")],
 )
 def test_a_bad_filter_is_refused_by_name(typed):
     with pytest.raises(UsageError, match=next(iter(typed))):
@@ -89,10 +89,40 @@ def test_a_bad_filter_is_refused_by_name(typed):
         "2027/01/02": "2027-01-02",
         "Jan 2, 2026": "2026-01-02",
         "24 December": "2026-12-24",
+        "midnight": "2027-01-13",
+        "noon": "2027-01-12 12:00",
+        "10pm yesterday": "2027-01-12 22:00",
+        "last monday": "2027-01-11",
+        "last wednesday at noon": "2027-01-06 12:00",
+        "Dec 24th": "2026-12-24",
+        "1st of August 9am": "2026-08-01 09:00",
+        "1h30m": "2027-01-13 06:30",
+        "2026-12-25 22:00 UTC": "2026-12-25 22:00Z",
+        "Dec 25 10pm +02:00": "2026-12-25 20:00Z",
     }.items(),
 )
 def test_a_time_is_read_as_people_type_it(text, meant):
     assert moment(text, datetime.fromisoformat("2027-01-13 08:00")) == datetime.fromisoformat(meant).timestamp()
+
+
+@pytest.mark.parametrize(
+    ("since", "until", "meant"),
+    [
+        ("10pm", "7am", "2026-12-26 07:00"),
+        ("Dec 1 9am", "5pm", "2026-12-01 17:00"),
+        ("friday", "monday", "2026-12-28"),
+        ("Dec 24", "Jan 2", "2027-01-02"),
+    ],
+)
+def test_a_bare_until_is_the_first_such_time_after_since(since, until, meant):
+    now = datetime.fromisoformat("2026-12-26 06:53")
+    assert moment(until, now, after=moment(since, now)) == datetime.fromisoformat(meant).timestamp()
+
+
+def test_a_range_runs_forwards_or_is_refused():
+    assert Filter.parse(until="7am", since="2026-01-05 22:00").until == moment("2026-01-06 07:00")
+    with pytest.raises(UsageError, match="not after since"):
+        Filter.parse(since="1h", until="2h")
 
 
 def test_pages_run_either_way_and_miss_nothing_at_equal_times(tmp_path, log):

@@ -49,16 +49,20 @@ class Filter:
     def parse(cls, /, **typed: str | None) -> Self:
         """From what a person typed for each field. An empty field is not set."""
         readers: dict[str, Callable[[str], Any]] = {"host": _place, "decision": _decision, "status": _status}
-        readers |= {"since": moment, "until": moment, "generation": _generation}
-        readers |= {"role": _name, "sandbox": _name, "run": _name}
-        fields = {}
-        for name, text in typed.items():
+        fields: dict[str, Any] = {}
+        readers |= {"since": moment, "until": lambda text: moment(text, after=fields.get("since"))}
+        readers |= {"generation": _generation, "role": _name, "sandbox": _name, "run": _name}
+        # `until` is read last, since it depends on `since`.
+        for name, text in sorted(typed.items(), key=lambda pair: pair[0] == "until"):
             if name not in readers:
                 raise UsageError(f"{name!r} is not a filter. There are: {', '.join(readers)}.")
             try:
                 fields[name] = readers[name](text.strip()) if text and text.strip() else None
             except ValueError as error:
                 raise UsageError(f"{name}: {error}.") from None
+        since, until = fields.get("since"), fields.get("until")
+        if since is not None and until is not None and until <= since:
+            raise UsageError(f"until: {typed['until']!r} is not after since, {typed['since']!r}, so nothing can match.")
         host, port = fields.pop("host", None) or (None, None)
         return cls(host=host, port=port, **fields)
 
