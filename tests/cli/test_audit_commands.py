@@ -162,3 +162,13 @@ def test_follow_prints_each_request_once_as_it_ends_or_as_its_run_does(state, fo
 def test_help_does_not_load_the_index():
     script = "import sys, fishbowl.cli.app; print('fishbowl_orchestrator.audit.index' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+
+
+@pytest.mark.parametrize(
+    "name", ["run-0001 copy.jsonl", "Copy of run-0001.jsonl", "old-run-0001.jsonl", "run-0001-2026.jsonl", "run-1.jsonl"]
+)
+def test_a_backup_beside_the_log_is_named_and_not_read(state, name):
+    Writer(state).add()
+    (state / "audit" / name).write_bytes((state / "audit/run-0001.jsonl").read_bytes())
+    assert listed("summary", "--json")[0]["requests"] == 1
+    assert f"{name} is foreign" in audit("verify").stderr

@@ -20,10 +20,12 @@ from fishbowl_orchestrator.audit.filter import EVERYTHING, Filter
 from fishbowl_orchestrator.audit.traffic import Line
 from fishbowl_orchestrator.errors import Exit, UsageError
 from fishbowl_orchestrator.project import Project
+from fishbowl_orchestrator.text import one_line
 
 FOLLOW_SECONDS = 0.5
 FOLLOW_FROM = 10
 TOP = 20
+LONGEST_WARNING = 1000
 # SQLite takes no larger a number than 64 bits hold.
 MOST = 10**15
 
@@ -143,6 +145,7 @@ def verify(
     from fishbowl.cli.audit.chain import say_chain
     from fishbowl_orchestrator.audit import verify as chains
     from fishbowl_orchestrator.audit.heads import read_heads
+    from fishbowl_orchestrator.audit.log import foreign_files
 
     project = Project.find(Path.cwd())
     stored, expired = (read_heads(against), _expired(project)) if against else (set(), 0)
@@ -152,6 +155,8 @@ def verify(
             say_json({"ok": chain.fault is None, **vars(chain)})
         else:
             say_chain(chain)
+    for name in foreign_files(project.state):
+        _warn(f"{name} is foreign: it is no file of the log, and was not read.")
     if not found:
         tell("There is no audit log here.")
     raise typer.Exit(Exit.NO if any(chain.fault for chain in found) else Exit.DONE)
@@ -162,6 +167,10 @@ def _expired(project: Project) -> float:
 
     keep = load_settings(project).audit.keep
     return time.time() - keep if keep else 0
+
+
+def _warn(text: str) -> None:
+    tell((one_line(text, LONGEST_WARNING), "yellow"))
 
 
 def _tell_of_demo(state: Path) -> None:

@@ -1,18 +1,21 @@
 """The log's files, and the records in them."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+import msgspec
 from filelock import FileLock
 
-from fishbowl_proxy.audit import FORMAT, AnyRecord, decode_record
+from fishbowl_proxy.audit import FORMAT, AnyRecord, Head, decode_record
 
 # No record comes near this. A longer line is read in pieces, none of which is a record.
 LONGEST_LINE = 2**20
+RUN = re.compile(r"[\w.-]+", re.ASCII)
 
 
 def chains(state: Path, run: str = "*") -> Iterator[tuple[str, list[Path]]]:
@@ -22,9 +25,21 @@ def chains(state: Path, run: str = "*") -> Iterator[tuple[str, list[Path]]]:
         for pattern in (f"{run}.head", f"{run}.retired", f"bodies/{run}")
         for path in state.glob(f"audit/{pattern}")
     }
+    begun = set(files)
     for path in sorted(state.glob(f"audit/{run}-*.jsonl")):
-        files.setdefault(run_of(path.name), []).append(path)
-    return iter(sorted(files.items()))
+        name = run_of(path.name)
+        # `old-RUN-0001.jsonl` is a copy of a run's file, and no run of its own that has lost its head.
+        if number_of(path) and (name in begun or not any(other in name for other in begun)):
+            files.setdefault(name, []).append(path)
+    return iter(sorted((name, paths) for name, paths in files.items() if RUN.fullmatch(name)))
+
+
+def foreign_files(state: Path) -> list[str]:
+    """What lies beside the log and is no part of it, such as a backup."""
+    present, own = {path.name for path in state.glob("audit/*")}, {"bodies"}
+    for run, files in chains(state):
+        own |= {f"{run}.head", f"{run}.retired", f"{run}.new", *(path.name for path in files)}
+    return sorted(present - own)
 
 
 def run_of(file_name: str) -> str:
@@ -57,3 +72,16 @@ def parse(line: bytes) -> AnyRecord | None:
     except (ValueError, RecursionError):
         return None
     return record if record.format == FORMAT else None
+
+
+def read_head(state: Path, run: str) -> Head | None:
+    path = state / "audit" / f"{run}.head"
+    try:
+        # A live gateway rewrites it in place, so one read could see half of each.
+        text = path.read_bytes()
+        while text != (text := path.read_bytes()):
+            pass
+        head = msgspec.json.decode(text, type=Head)
+    except (OSError, ValueError):
+        return None
+    return head if head.format == FORMAT else None

@@ -4,14 +4,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 
-import msgspec
-
 from fishbowl_orchestrator.audit.heads import StoredHead
-from fishbowl_orchestrator.audit.log import chains, retention_lock
+from fishbowl_orchestrator.audit.log import chains, read_head, retention_lock
 from fishbowl_orchestrator.audit.walk import Chain, Walk
 from fishbowl_orchestrator.runs import Run
 from fishbowl_orchestrator.store.database import connect
-from fishbowl_proxy.audit import FORMAT, Head, link
+from fishbowl_proxy.audit import link
 
 
 def verify(state: Path, stored: Iterable[StoredHead] = (), expired: float = 0) -> list[Chain]:
@@ -33,7 +31,7 @@ def verify_chain(
     state: Path, run: str, files: list[Path], stored: Sequence[StoredHead] = (), expired: float = 0
 ) -> Chain:
     # These are read first, since a live gateway goes on writing. It may have begun a file since they were listed.
-    alive, head = Run(run, state).is_alive(), _head(state, run)
+    alive, head = Run(run, state).is_alive(), read_head(state, run)
     walk = Walk(state, Chain(run, head=link(run.encode()), live=alive))
     chain = walk.chain
     if head is None:
@@ -72,14 +70,3 @@ def _retired_until(chain: Chain, stored: StoredHead) -> float:
     return stored.time if stored.records <= chain.retired else chain.retired_until
 
 
-def _head(state: Path, run: str) -> Head | None:
-    path = state / "audit" / f"{run}.head"
-    try:
-        # A live gateway rewrites it in place, so one read could see half of each.
-        text = path.read_bytes()
-        while text != (text := path.read_bytes()):
-            pass
-        head = msgspec.json.decode(text, type=Head)
-    except (OSError, ValueError):
-        return None
-    return head if head.format == FORMAT else None
