@@ -1,6 +1,7 @@
 """Requests in the audit log, a line of text each."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -22,6 +23,15 @@ def generation_traffic(state: Path, generation: int) -> list[Line]:
     from fishbowl_orchestrator.audit.query import query
 
     return list(query(state, Filter(generation=generation)))
+
+
+def tell_generation_gaps(state: Path, generation: int) -> None:
+    from fishbowl.cli.audit.summary import tell_gaps
+    from fishbowl_orchestrator.audit.filter import Filter
+    from fishbowl_orchestrator.audit.query import gaps
+
+    # A flood of denials is not recorded by generation, and would be told of under every one.
+    tell_gaps(replace(gaps(state, Filter(generation=generation)), omitted=0))
 
 
 def say_lines(lines: Iterable[Line]) -> None:

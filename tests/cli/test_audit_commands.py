@@ -11,10 +11,12 @@ import pytest
 from typer.testing import CliRunner
 
 from fishbowl.cli.app import app
+from fishbowl.cli.traffic import tell_generation_gaps
+from fishbowl_orchestrator.audit.retention import prune
 from fishbowl_orchestrator.errors import UsageError
 from fishbowl_orchestrator.runs import begin_run
 from support.cli import eventually, finish
-from support.logs import Writer
+from support.logs import START, Writer
 
 NASTY = "\x1b[2J\x9b\x07\r\u202e\nforged"
 CONTRACT = {"time", "sandbox", "role", "generation", "method", "host", "port", "path", "decision", "rule", "reason"}
@@ -172,3 +174,24 @@ def test_a_backup_beside_the_log_is_named_and_not_read(state, name):
     (state / "audit" / name).write_bytes((state / "audit/run-0001.jsonl").read_bytes())
     assert listed("summary", "--json")[0]["requests"] == 1
     assert f"{name} is foreign" in audit("verify").stderr
+
+
+@pytest.mark.parametrize(
+    ("lose", "said"),
+    [
+        (lambda path: path.unlink(), "run is missing 2 records"),
+        (lambda path: path.rename(f"{path}.gz"), "run is missing 2 records"),
+        (lambda path: (path.unlink(), path.with_name("run.head").write_text("")), "run is missing some records"),
+        (lambda path: prune(path.parents[1], START + 9), "not shown: 2 records of 1 run"),
+    ],
+)
+def test_records_that_are_gone_do_not_pass_for_a_quiet_night(state, capsys, lose, said):
+    Writer(state).add()
+    assert audit("export", "--format", "csv").stderr == ""
+    lose(state / "audit/run-0001.jsonl")
+    for arguments in ([], ["summary"], ["export", "--format", "csv"]):
+        assert said in audit(*arguments).stderr
+    gaps = listed("summary", "--json")[0]["gaps"]
+    assert [one["run"] for one in gaps["missing"] + gaps["retired"]] == ["run"]
+    tell_generation_gaps(state, 1)
+    assert said in capsys.readouterr().err

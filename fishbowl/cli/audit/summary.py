@@ -21,7 +21,8 @@ def summary_fields(summary: Summary) -> dict[str, object]:
         "denials": [{"reason": reason, "requests": count} for reason, count in summary.denials.items()],
         "failures": [{"error": error, "requests": count} for error, count in summary.errors.items()],
         "findings": [asdict(finding) | {"time": iso(finding.time)} for finding in summary.findings],
-        "gaps": asdict(summary.gaps),
+        "gaps": asdict(summary.gaps)
+        | {"retired": [asdict(one) | {"until": iso(one.until)} for one in summary.gaps.retired]},
     }
 
 
@@ -54,6 +55,13 @@ def tell_gaps(gaps: Gaps) -> None:
         tell((f"Nor can {_many(rest, 'more line')}.", "yellow"))
     for place in gaps.torn:
         tell((f"{place} is cut short. `fishbowl audit verify` says whether a crash explains that.", "yellow"))
+    for lost in gaps.missing:
+        amount = "some records" if lost.records is None else _many(lost.records, "record")
+        tell((f"The log of {lost.run} is missing {amount}. See `fishbowl audit verify`.", "yellow"))
+    if gaps.retired:
+        amount = _many(sum(one.records for one in gaps.retired), "record")
+        until = local(max(one.until for one in gaps.retired))
+        tell((f"Retired, and so not shown: {amount} of {_many(len(gaps.retired), 'run')}, up to {until}.", "yellow"))
 
 
 def _say_findings(summary: Summary) -> None:

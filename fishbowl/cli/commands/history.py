@@ -51,7 +51,7 @@ def history(as_json: AsJson = False) -> None:
 @commands.command()
 def show(number: Number, by_id: ById = False, as_json: AsJson = False) -> None:
     """Show one generation: its diff, votes, cost and traffic."""
-    from fishbowl.cli.traffic import generation_traffic, say_lines
+    from fishbowl.cli.traffic import generation_traffic, say_lines, tell_generation_gaps
     from fishbowl_orchestrator.audit.fields import line_fields
     from fishbowl_orchestrator.genome.diff import diff
     from fishbowl_orchestrator.store.repository import Repository
@@ -65,6 +65,8 @@ def show(number: Number, by_id: ById = False, as_json: AsJson = False) -> None:
     change = diff(genomes.genome(before) if before else {}, genomes.genome(entry.genome)) if entry.genome else ""
     lines = generation_traffic(state, entry.generation) if verdict else []
     if as_json:
+        if verdict:
+            tell_generation_gaps(state, entry.generation)
         votes = [_vote_fields(vote) for vote in verdict.votes] if verdict else []
         told: dict[str, object] = {
             "rationale": verdict and verdict.rationale,
@@ -87,6 +89,8 @@ def show(number: Number, by_id: ById = False, as_json: AsJson = False) -> None:
     if lines:
         say(("\nTraffic", "cyan"))
         say_lines(lines)
+    if verdict:
+        tell_generation_gaps(state, entry.generation)
     return None
 
 

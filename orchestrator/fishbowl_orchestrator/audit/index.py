@@ -11,7 +11,7 @@ from typing import BinaryIO, TypeVar
 from filelock import FileLock
 
 from fishbowl_orchestrator.audit.ingest import Stale, catch_up
-from fishbowl_orchestrator.audit.log import LONGEST_LINE, chains, parse
+from fishbowl_orchestrator.audit.log import LONGEST_LINE, chains, parse, read_head
 from fishbowl_orchestrator.audit.traffic import Line
 from fishbowl_orchestrator.errors import UsageError
 from fishbowl_proxy.audit import AnyRecord, RequestRecord, ResultRecord
@@ -33,6 +33,8 @@ class Index:
     def __init__(self, state: Path) -> None:
         self.state, self._path = state, state / NAME
         self._db: sqlite3.Connection | None = None
+        # How many records each run's head stood for, just before its files were read.
+        self.written: dict[str, int | None] = {}
         self.update()
 
     def close(self) -> None:
@@ -78,6 +80,9 @@ class Index:
             catch_up(self._db, self._files())
 
     def _files(self) -> list[Path]:
+        heads = {run: read_head(self.state, run) for run, _ in chains(self.state)}
+        self.written = {run: head.records if head else None for run, head in heads.items()}
+        # They are listed again, since a live gateway may have begun a file that its head already counts.
         return [path for _, paths in chains(self.state) for path in paths]
 
     def _connection(self) -> sqlite3.Connection:

@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from fishbowl_orchestrator.audit.absent import Missing, Retired, absent
 from fishbowl_orchestrator.audit.filter import EVERYTHING, Filter
 from fishbowl_orchestrator.audit.index import Index
 from fishbowl_orchestrator.audit.log import run_of
@@ -29,6 +30,9 @@ class Gaps:
     places: list[str]
     # Last lines that a crash cut short.
     torn: list[str]
+    # Records that are gone with nothing to account for it, and those that retention removed.
+    missing: list[Missing]
+    retired: list[Retired]
 
 
 def query(
@@ -66,7 +70,18 @@ def gaps_in(index: Index, wanted: Filter) -> Gaps:
     places = index.rows(f"SELECT name, line FROM unreadable JOIN files ON files.rowid = file LIMIT {LISTED_PLACES}", {})
     unfinished = index.rows("SELECT name, lines + 1 FROM files WHERE torn", {})
     torn = [f"{name}, line {line}" for name, line in unfinished if not Run(run_of(name), index.state).is_alive()]
-    return Gaps(int(omitted), unreadable, [f"{name}, line {line}" for name, line in places], torn)
+    return Gaps(int(omitted), unreadable, [f"{name}, line {line}" for name, line in places], torn, *_absent(index, wanted))
+
+
+def _absent(index: Index, wanted: Filter) -> tuple[list[Missing], list[Retired]]:
+    """Nothing says when a missing record was written, so it is a gap in any span of time."""
+    lines: dict[str, dict[str, int]] = {}
+    for name, count in index.rows("SELECT name, lines FROM files", {}):
+        lines.setdefault(run_of(name), {})[name] = count
+    runs = (run for run in index.written if wanted.run in (None, run))
+    found = [absent(index.state, run, index.written[run], lines.get(run, {})) for run in runs]
+    retired = [one for _, one in found if one and one.until >= (wanted.since or 0)]
+    return [one for one, _ in found if one], retired
 
 
 def tail(index: Index, where: str, values: dict[str, object], size: int | None) -> Iterator[Line]:
