@@ -195,3 +195,12 @@ def test_records_that_are_gone_do_not_pass_for_a_quiet_night(state, capsys, lose
     assert [one["run"] for one in gaps["missing"] + gaps["retired"]] == ["run"]
     tell_generation_gaps(state, 1)
     assert said in capsys.readouterr().err
+
+
+def test_a_damaged_ledger_does_not_stop_the_chains_being_verified(state):
+    Writer(state).add()
+    (state / "state.db").write_bytes(b"junk" * 999)
+    done = audit("verify")
+    assert "run: 2 records" in done.stdout and "ledger check was skipped" in done.stderr
+    (state / "audit/run-0001.jsonl").unlink()
+    assert "BROKEN" in audit("verify", code=1).stdout

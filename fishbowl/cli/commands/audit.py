@@ -149,7 +149,7 @@ def verify(
 
     project = Project.find(Path.cwd())
     stored, expired = (read_heads(against), _expired(project)) if against else (set(), 0)
-    found = chains.verify(project.state, stored, expired)
+    found = chains.verify(project.state, stored, expired, skipped=_warn_of_ledger)
     for chain in found:
         if as_json:
             say_json({"ok": chain.fault is None, **vars(chain)})
@@ -167,6 +167,10 @@ def _expired(project: Project) -> float:
 
     keep = load_settings(project).audit.keep
     return time.time() - keep if keep else 0
+
+
+def _warn_of_ledger(why: str) -> None:
+    _warn(f"The ledger check was skipped, so a run whose whole log was deleted may go unnoticed: {why}")
 
 
 def _warn(text: str) -> None:

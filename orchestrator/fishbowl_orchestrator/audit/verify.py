@@ -1,24 +1,35 @@
 """Checking each chain against its own hashes, the head beside it, and a head that the user stored elsewhere."""
 
-from collections.abc import Iterable, Sequence
+import sqlite3
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 
 from fishbowl_orchestrator.audit.heads import StoredHead
 from fishbowl_orchestrator.audit.log import chains, read_head, retention_lock
 from fishbowl_orchestrator.audit.walk import Chain, Walk
+from fishbowl_orchestrator.errors import UsageError
 from fishbowl_orchestrator.runs import Run
 from fishbowl_orchestrator.store.database import connect
 from fishbowl_proxy.audit import link
 
 
-def verify(state: Path, stored: Iterable[StoredHead] = (), expired: float = 0) -> list[Chain]:
-    """Retention may have removed what a stored head stands for only if that was written before `expired`."""
+def verify(state: Path, stored: Iterable[StoredHead] = (), expired: float = 0, *, skipped: Callable[[str], None] | None = None) -> list[Chain]:
+    """Retention may have removed what a stored head stands for only if that was written before `expired`.
+
+    A ledger that cannot be read is an error, unless there is a `skipped` to be told why.
+    """
     heads: dict[str, list[StoredHead]] = {}
     for head in stored:
         heads.setdefault(head.run, []).append(head)
     # The ledger is read first, since a run begins its log before it makes a call.
-    known = dict.fromkeys(_paying_runs(state), "the ledger has model calls of it")
+    try:
+        known = dict.fromkeys(_paying_runs(state), "the ledger has model calls of it")
+    except (UsageError, sqlite3.DatabaseError, OSError) as error:
+        if skipped is None:
+            raise
+        known = {}
+        skipped(str(error))
     known |= dict.fromkeys(heads, "a head was stored for it")
     with retention_lock(state):
         found = [verify_chain(state, run, files, heads.get(run, ()), expired) for run, files in chains(state)]
