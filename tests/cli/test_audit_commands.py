@@ -6,6 +6,7 @@ import json
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 from typer.testing import CliRunner
@@ -204,3 +205,14 @@ def test_a_damaged_ledger_does_not_stop_the_chains_being_verified(state):
     assert "run: 2 records" in done.stdout and "ledger check was skipped" in done.stderr
     (state / "audit/run-0001.jsonl").unlink()
     assert "BROKEN" in audit("verify", code=1).stdout
+
+
+@pytest.mark.parametrize(("keep", "why"), [(None, "is not set"), ("30d", "younger than"), ("1d", None)])
+def test_a_retirement_that_no_setting_explains_is_warned_of(state, folder, keep, why):
+    (folder / "fishbowl.toml").write_text(f'[audit]\nkeep = "{keep}"' if keep else "")
+    folder("trust")
+    Writer(state, start=time.time() - 2 * 86400).add()
+    prune(state, time.time())
+    done = audit("verify")
+    assert done.stdout.startswith("warn" if why else "ok")
+    assert why in done.stderr if why else not done.stderr

@@ -4,11 +4,12 @@ from fishbowl.cli.output import local, say
 from fishbowl_orchestrator.audit.walk import Chain
 
 
-def say_chain(chain: Chain) -> None:
+def say_chain(chain: Chain, *, doubted: bool = False) -> None:
     for fault in chain.faults:
         say(("BROKEN ", "red"), fault if fault.startswith(chain.run) else f"{chain.run}: {fault}")
     if not chain.faults:
         notes = ["it is still being written"] * chain.live + ["a crash cut its last line short"] * chain.torn
         notes += [f"the first {chain.retired:,}, up to {local(chain.retired_until)}, are retired"] * bool(chain.retired)
         noted = f" ({'; '.join(notes)})" if notes else ""
-        say(("ok     ", "green"), f"{chain.run}: {chain.records:,} records, head {chain.head}{noted}")
+        mark = ("warn   ", "yellow") if doubted else ("ok     ", "green")
+        say(mark, f"{chain.run}: {chain.records:,} records, head {chain.head}{noted}")

@@ -150,11 +150,15 @@ def verify(
     project = Project.find(Path.cwd())
     stored, expired = (read_heads(against), _expired(project)) if against else (set(), 0)
     found = chains.verify(project.state, stored, expired, skipped=_warn_of_ledger)
+    doubts = _doubts(project, {chain.run: chain.retired_until for chain in found if chain.retired})
     for chain in found:
+        doubt = doubts.get(chain.run)
         if as_json:
-            say_json({"ok": chain.fault is None, **vars(chain)})
+            say_json({"ok": chain.fault is None, **vars(chain), "warning": doubt})
         else:
-            say_chain(chain)
+            say_chain(chain, doubted=doubt is not None)
+        if doubt:
+            _warn(f"{chain.run}: its first {chain.retired:,} records were retired, but {doubt}")
     for name in foreign_files(project.state):
         _warn(f"{name} is foreign: it is no file of the log, and was not read.")
     if not found:
@@ -167,6 +171,16 @@ def _expired(project: Project) -> float:
 
     keep = load_settings(project).audit.keep
     return time.time() - keep if keep else 0
+
+
+def _doubts(project: Project, retired_until: dict[str, float]) -> dict[str, str]:
+    """For each run whose retirement the settings do not explain, why they do not."""
+    try:
+        expired = _expired(project) if retired_until else 0
+    except UsageError as error:
+        return dict.fromkeys(retired_until, f"audit.keep cannot be read: {error}")
+    why = "they are younger than audit.keep." if expired else "audit.keep is not set."
+    return {run: why for run, until in retired_until.items() if until >= expired}
 
 
 def _warn_of_ledger(why: str) -> None:
