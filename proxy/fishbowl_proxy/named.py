@@ -73,7 +73,8 @@ LOOK_BACK = 100
 # A backslash and an n is a line's end in text that quotes a program's string.
 REST_OF_LINE = re.compile(rb"(?:[^\r\n\\&]++|\\(?![nr])|&(?![\w.%-]{1,64}=))*+")
 WORD = re.compile(
-    rb"""(?:(?:Basic|Bearer|Token|Digest) )?(?:[^\s\\&"',;)}]++|[&"',;)}](?=[\w!@#$%*])(?![\w.%-]{1,64}=)|\\(?![nr"'\\]))*+"""
+    rb"""(?:(?:Basic|Bearer|Token|Digest) )?"""
+    rb"""(?:[^\s\\&"',;)}]++|[&"',;)}](?=[\w!@#$%*])(?![\w.%-]{1,64}=)|\\(?![nr"'\\]))*+"""
 )
 
 

@@ -11,7 +11,7 @@ import time
 import pytest
 from typer.testing import CliRunner
 
-from fishbowl.cli.app import app
+from fishbowl.cli.app import gather
 from fishbowl.cli.traffic import tell_generation_gaps
 from fishbowl_orchestrator.audit.retention import prune
 from fishbowl_orchestrator.errors import UsageError
@@ -33,7 +33,7 @@ def state(folder, monkeypatch):
 
 
 def audit(*arguments, code=0):
-    done = CliRunner().invoke(app, ["audit", *arguments], catch_exceptions=False)
+    done = CliRunner().invoke(gather(["audit"]), ["audit", *arguments], catch_exceptions=False)
     assert done.exit_code == code, done.output
     return done
 
@@ -163,12 +163,13 @@ def test_follow_prints_each_request_once_as_it_ends_or_as_its_run_does(state, fo
 
 
 def test_help_does_not_load_the_index():
-    script = "import sys, fishbowl.cli.app; print('fishbowl_orchestrator.audit.index' in sys.modules)"
+    script = "import sys, fishbowl.cli.app as a; a.gather(); print('fishbowl_orchestrator.audit.index' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
 
 
 @pytest.mark.parametrize(
-    "name", ["run-0001 copy.jsonl", "Copy of run-0001.jsonl", "old-run-0001.jsonl", "run-0001-2026.jsonl", "run-1.jsonl"]
+    "name",
+    ["run-0001 copy.jsonl", "Copy of run-0001.jsonl", "old-run-0001.jsonl", "run-0001-2026.jsonl", "run-1.jsonl"],
 )
 def test_a_backup_beside_the_log_is_named_and_not_read(state, name):
     Writer(state).add()

@@ -73,7 +73,9 @@ PIECES = ["token", '"token":', "=", ": ", '"', "'", "\\", "\n", "1", "%22", "%3D
 TEXTS = st.lists(st.sampled_from(PIECES)).map("".join)
 
 
-@given(st.dictionaries(TEXTS, TEXTS | st.floats(allow_nan=False, allow_infinity=False) | st.lists(TEXTS)), st.booleans())
+@given(
+    st.dictionaries(TEXTS, TEXTS | st.floats(allow_nan=False, allow_infinity=False) | st.lists(TEXTS)), st.booleans()
+)
 def test_json_stays_json(document, only_ascii):
     assert isinstance(json.loads(cleaned(json.dumps(document, ensure_ascii=only_ascii))), dict)
 

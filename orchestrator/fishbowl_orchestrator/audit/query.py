@@ -70,7 +70,9 @@ def gaps_in(index: Index, wanted: Filter) -> Gaps:
     places = index.rows(f"SELECT name, line FROM unreadable JOIN files ON files.rowid = file LIMIT {LISTED_PLACES}", {})
     unfinished = index.rows("SELECT name, lines + 1 FROM files WHERE torn", {})
     torn = [f"{name}, line {line}" for name, line in unfinished if not Run(run_of(name), index.state).is_alive()]
-    return Gaps(int(omitted), unreadable, [f"{name}, line {line}" for name, line in places], torn, *_absent(index, wanted))
+    return Gaps(
+        int(omitted), unreadable, [f"{name}, line {line}" for name, line in places], torn, *_absent(index, wanted)
+    )
 
 
 def _absent(index: Index, wanted: Filter) -> tuple[list[Missing], list[Retired]]:

@@ -14,7 +14,9 @@ from fishbowl_orchestrator.store.database import connect
 from fishbowl_proxy.audit import link
 
 
-def verify(state: Path, stored: Iterable[StoredHead] = (), expired: float = 0, *, skipped: Callable[[str], None] | None = None) -> list[Chain]:
+def verify(
+    state: Path, stored: Iterable[StoredHead] = (), expired: float = 0, *, skipped: Callable[[str], None] | None = None
+) -> list[Chain]:
     """Retention may have removed what a stored head stands for only if that was written before `expired`.
 
     A ledger that cannot be read is an error, unless there is a `skipped` to be told why.
@@ -79,5 +81,3 @@ def _paying_runs(state: Path) -> list[str]:
 def _retired_until(chain: Chain, stored: StoredHead) -> float:
     """A stub from past the stored head is vouched for by nothing that was stored, so its own time is not believed."""
     return stored.time if stored.records <= chain.retired else chain.retired_until
-
-

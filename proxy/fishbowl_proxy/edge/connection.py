@@ -17,9 +17,9 @@ from mitmproxy.proxy.mode_specs import ProxyMode
 
 from fishbowl_proxy.edge import layers
 from fishbowl_proxy.edge.exchange import Exchange
-from fishbowl_proxy.edge.pages import page, refusal
 from fishbowl_proxy.edge.model import ModelCall
 from fishbowl_proxy.edge.ordinary import Ordinary
+from fishbowl_proxy.edge.pages import page, refusal
 from fishbowl_proxy.policy.decide import Decision
 from fishbowl_proxy.policy.hosts import BadHost, normal_host, split_authority
 from fishbowl_proxy.policy.rules import PORTS, Request

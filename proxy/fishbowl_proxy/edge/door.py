@@ -16,8 +16,8 @@ from fishbowl_proxy.audit import AuditLog
 from fishbowl_proxy.bodies import BodyStore
 from fishbowl_proxy.edge.channel import Channel
 from fishbowl_proxy.edge.connection import Connection
-from fishbowl_proxy.edge.pages import page
 from fishbowl_proxy.edge.network import Network
+from fishbowl_proxy.edge.pages import page
 from fishbowl_proxy.journal import Journal
 from fishbowl_proxy.policy.decide import Policy
 from fishbowl_proxy.policy.rules import Request
