@@ -26,7 +26,7 @@ REQUESTS = 8
 
 def write_log(state, run="run", **fields):
     """Two requests to a file, a second apart."""
-    log = Writer(state, run, file_bytes=1200)
+    log = Writer(state, run, file_bytes=1300)
     for number in range(REQUESTS):
         log.add(path=f"/{number}", received=b"hello %d" % number, **fields)
     return log

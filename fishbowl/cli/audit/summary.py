@@ -35,9 +35,8 @@ def say_summary(summary: Summary) -> None:
     say(f"{total.denied:,} denied, {total.errors:,} failed, {total.incomplete:,} incomplete")
     bound = f", of which {dollars(total.estimated)} is an upper bound" * bool(total.estimated)
     heads = f" (and {decimal(total.head_bytes)} in URLs and headers)" * bool(total.head_bytes)
-    say(
-        f"{decimal(total.bytes_sent)} sent{heads}, {decimal(total.bytes_received)} received, {dollars(total.cost)}{bound}"
-    )
+    sent = f"{decimal(total.bytes_sent)} sent{heads}"
+    say(f"{sent}, {decimal(total.bytes_received)} received, {dollars(total.cost)}{bound}")
     _say_findings(summary)
     say(("\nHosts", "cyan"))
     titles = "host", "requests", "denied", "failed", "sent", "received", "cost"
