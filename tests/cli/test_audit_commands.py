@@ -6,15 +6,18 @@ import json
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 from typer.testing import CliRunner
 
-from fishbowl.cli.app import app
+from fishbowl.cli.app import gather
+from fishbowl.cli.traffic import tell_generation_gaps
+from fishbowl_orchestrator.audit.retention import prune
 from fishbowl_orchestrator.errors import UsageError
 from fishbowl_orchestrator.runs import begin_run
 from support.cli import eventually, finish
-from support.logs import Writer
+from support.logs import START, Writer
 
 NASTY = "\x1b[2J\x9b\x07\r\u202e\nforged"
 CONTRACT = {"time", "sandbox", "role", "generation", "method", "host", "port", "path", "decision", "rule", "reason"}
@@ -30,7 +33,7 @@ def state(folder, monkeypatch):
 
 
 def audit(*arguments, code=0):
-    done = CliRunner().invoke(app, ["audit", *arguments], catch_exceptions=False)
+    done = CliRunner().invoke(gather(["audit"]), ["audit", *arguments], catch_exceptions=False)
     assert done.exit_code == code, done.output
     return done
 
@@ -160,5 +163,57 @@ def test_follow_prints_each_request_once_as_it_ends_or_as_its_run_does(state, fo
 
 
 def test_help_does_not_load_the_index():
-    script = "import sys, fishbowl.cli.app; print('fishbowl_orchestrator.audit.index' in sys.modules)"
+    script = "import sys, fishbowl.cli.app as a; a.gather(); print('fishbowl_orchestrator.audit.index' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["run-0001 copy.jsonl", "Copy of run-0001.jsonl", "old-run-0001.jsonl", "run-0001-2026.jsonl", "run-1.jsonl"],
+)
+def test_a_backup_beside_the_log_is_named_and_not_read(state, name):
+    Writer(state).add()
+    (state / "audit" / name).write_bytes((state / "audit/run-0001.jsonl").read_bytes())
+    assert listed("summary", "--json")[0]["requests"] == 1
+    assert f"{name} is foreign" in audit("verify").stderr
+
+
+@pytest.mark.parametrize(
+    ("lose", "said"),
+    [
+        (lambda path: path.unlink(), "run is missing 2 records"),
+        (lambda path: path.rename(f"{path}.gz"), "run is missing 2 records"),
+        (lambda path: (path.unlink(), path.with_name("run.head").write_text("")), "run is missing some records"),
+        (lambda path: prune(path.parents[1], START + 9), "not shown: 2 records of 1 run"),
+    ],
+)
+def test_records_that_are_gone_do_not_pass_for_a_quiet_night(state, capsys, lose, said):
+    Writer(state).add()
+    assert audit("export", "--format", "csv").stderr == ""
+    lose(state / "audit/run-0001.jsonl")
+    for arguments in ([], ["summary"], ["export", "--format", "csv"]):
+        assert said in audit(*arguments).stderr
+    gaps = listed("summary", "--json")[0]["gaps"]
+    assert [one["run"] for one in gaps["missing"] + gaps["retired"]] == ["run"]
+    tell_generation_gaps(state, 1)
+    assert said in capsys.readouterr().err
+
+
+def test_a_damaged_ledger_does_not_stop_the_chains_being_verified(state):
+    Writer(state).add()
+    (state / "state.db").write_bytes(b"junk" * 999)
+    done = audit("verify")
+    assert "run: 2 records" in done.stdout and "ledger check was skipped" in done.stderr
+    (state / "audit/run-0001.jsonl").unlink()
+    assert "BROKEN" in audit("verify", code=1).stdout
+
+
+@pytest.mark.parametrize(("keep", "why"), [(None, "is not set"), ("30d", "younger than"), ("1d", None)])
+def test_a_retirement_that_no_setting_explains_is_warned_of(state, folder, keep, why):
+    (folder / "fishbowl.toml").write_text(f'[audit]\nkeep = "{keep}"' if keep else "")
+    folder("trust")
+    Writer(state, start=time.time() - 2 * 86400).add()
+    prune(state, time.time())
+    done = audit("verify")
+    assert done.stdout.startswith("warn" if why else "ok")
+    assert why in done.stderr if why else not done.stderr

@@ -1,26 +1,37 @@
 """Checking each chain against its own hashes, the head beside it, and a head that the user stored elsewhere."""
 
-from collections.abc import Iterable, Sequence
+import sqlite3
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 
-import msgspec
-
 from fishbowl_orchestrator.audit.heads import StoredHead
-from fishbowl_orchestrator.audit.log import chains, retention_lock
+from fishbowl_orchestrator.audit.log import chains, read_head, retention_lock
 from fishbowl_orchestrator.audit.walk import Chain, Walk
+from fishbowl_orchestrator.errors import UsageError
 from fishbowl_orchestrator.runs import Run
 from fishbowl_orchestrator.store.database import connect
-from fishbowl_proxy.audit import FORMAT, Head, link
+from fishbowl_proxy.audit import link
 
 
-def verify(state: Path, stored: Iterable[StoredHead] = (), expired: float = 0) -> list[Chain]:
-    """Retention may have removed what a stored head stands for only if that was written before `expired`."""
+def verify(
+    state: Path, stored: Iterable[StoredHead] = (), expired: float = 0, *, skipped: Callable[[str], None] | None = None
+) -> list[Chain]:
+    """Retention may have removed what a stored head stands for only if that was written before `expired`.
+
+    A ledger that cannot be read is an error, unless there is a `skipped` to be told why.
+    """
     heads: dict[str, list[StoredHead]] = {}
     for head in stored:
         heads.setdefault(head.run, []).append(head)
     # The ledger is read first, since a run begins its log before it makes a call.
-    known = dict.fromkeys(_paying_runs(state), "the ledger has model calls of it")
+    try:
+        known = dict.fromkeys(_paying_runs(state), "the ledger has model calls of it")
+    except (UsageError, sqlite3.DatabaseError, OSError) as error:
+        if skipped is None:
+            raise
+        known = {}
+        skipped(str(error))
     known |= dict.fromkeys(heads, "a head was stored for it")
     with retention_lock(state):
         found = [verify_chain(state, run, files, heads.get(run, ()), expired) for run, files in chains(state)]
@@ -33,7 +44,7 @@ def verify_chain(
     state: Path, run: str, files: list[Path], stored: Sequence[StoredHead] = (), expired: float = 0
 ) -> Chain:
     # These are read first, since a live gateway goes on writing. It may have begun a file since they were listed.
-    alive, head = Run(run, state).is_alive(), _head(state, run)
+    alive, head = Run(run, state).is_alive(), read_head(state, run)
     walk = Walk(state, Chain(run, head=link(run.encode()), live=alive))
     chain = walk.chain
     if head is None:
@@ -70,16 +81,3 @@ def _paying_runs(state: Path) -> list[str]:
 def _retired_until(chain: Chain, stored: StoredHead) -> float:
     """A stub from past the stored head is vouched for by nothing that was stored, so its own time is not believed."""
     return stored.time if stored.records <= chain.retired else chain.retired_until
-
-
-def _head(state: Path, run: str) -> Head | None:
-    path = state / "audit" / f"{run}.head"
-    try:
-        # A live gateway rewrites it in place, so one read could see half of each.
-        text = path.read_bytes()
-        while text != (text := path.read_bytes()):
-            pass
-        head = msgspec.json.decode(text, type=Head)
-    except (OSError, ValueError):
-        return None
-    return head if head.format == FORMAT else None

@@ -10,6 +10,7 @@ from mitmproxy.http import HTTPFlow, Response
 
 from fishbowl_proxy.audit import ResultRecord
 from fishbowl_proxy.edge.layers import APOLOGY
+from fishbowl_proxy.edge.pages import page
 from fishbowl_proxy.edge.tap import Tap
 from fishbowl_proxy.policy.decide import Decision
 from fishbowl_proxy.policy.rules import Request
@@ -17,13 +18,6 @@ from fishbowl_proxy.protocol import Settle
 
 if TYPE_CHECKING:
     from fishbowl_proxy.edge.connection import Connection
-
-
-def page(status: int, text: str) -> Response:
-    # The reason phrase is all that some clients show.
-    response = Response.make(status, text + "\n", {"content-type": "text/plain; charset=utf-8"})
-    response.reason = "Denied by fishbowl" if status < 500 else "Not reached by fishbowl"
-    return response
 
 
 def stream_in_chunks(flow: HTTPFlow) -> None:
@@ -38,6 +32,12 @@ def stream_in_chunks(flow: HTTPFlow) -> None:
         response.http_version, response.headers["transfer-encoding"] = "HTTP/1.1", "chunked"
 
 
+def _head_bytes(flow: HTTPFlow) -> int:
+    sent = flow.request.data
+    line = len(sent.method) + len(sent.path) + len(sent.http_version) + len(b"  \r\n\r\n")
+    return line + sum(len(name) + len(value) + len(b": \r\n") for name, value in sent.headers.fields)
+
+
 class Exchange:
     to_provider = False
 
@@ -47,7 +47,7 @@ class Exchange:
         # Whether the client has been sent a response's head, after which a fault can only cut the connection.
         self.responding = False
         # Further fields for the request's record.
-        self.details: dict[str, object] = {}
+        self.details: dict[str, object] = {"head_bytes": _head_bytes(flow)}
         self.decision: Decision | None = None
         self._record: int | None = None
         self._began = time.monotonic()
