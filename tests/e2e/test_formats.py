@@ -1,4 +1,4 @@
-"""Projects that earlier versions stored. Each fixture holds one, and in printed.json what its own version said of it."""
+"""Projects that earlier versions stored. Each fixture has one, and in printed.json what its version said of it."""
 
 import json
 import sqlite3

@@ -68,6 +68,8 @@ export function findings({ findings, gaps }, most = Infinity) {
     more > 0 && h("p.note", `And ${count(more)} more.`),
     gaps.unreadable > 0 &&
       h("p.problem", `${plural(gaps.unreadable, "line")} of the log cannot be read: ${gaps.places.join("; ")}.`),
+    gaps.missing.map(({ run }) => h("p.problem", `The log of ${run} is missing records.`)),
+    gaps.retired.length > 0 && h("p.note", `Older records of ${plural(gaps.retired.length, "run")} were retired.`),
     gaps.omitted > 0 && h("p.note", `${plural(gaps.omitted, "more denial")} came too fast to be recorded one by one.`),
   ];
 }

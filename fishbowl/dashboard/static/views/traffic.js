@@ -89,7 +89,7 @@ function form(filters, filtered) {
 
 function summary(found, filters) {
   const { total, hosts, host_count, denials, errors, gaps } = found;
-  if (!total.requests && !gaps.unreadable) return null;
+  if (!total.requests && !gaps.unreadable && !gaps.missing.length && !gaps.retired.length) return null;
   const host = ([name]) =>
     name ? h("a.host", { href: to("traffic", { ...filters, host: name }) }, name) : h("span.muted", "no valid host");
   const columns = [
