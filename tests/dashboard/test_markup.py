@@ -36,7 +36,7 @@ class Planter:
         return text + padding
 
 
-def plant_history(store, run, plant):
+def plant_history(store, run, plant, live_only):
     store.archive.adopt("1", [Axis(plant("axis", "<img src=x>", ""), 0, 1, 2)])
     frames = [Frame([Mark("circle", 1, 1, 1)], plant("caption"))] * 2
     measure = measured(
@@ -69,26 +69,26 @@ def plant_history(store, run, plant):
     )
     store.use.add_feedback(plant("feedback"))
     pause(store, run.id, 1, message=plant("provider's message"), remedy=plant("remedy"))
-    held = run.id, plant("held method"), plant("held host"), plant("held path")
+    held = run.id, live_only("held method"), live_only("held host"), live_only("held path")
     store.db.execute("INSERT INTO approvals VALUES (NULL, ?, 1, 'box', ?, 'https', ?, 443, ?, NULL)", held)
     call = "INSERT INTO calls VALUES (NULL, 'run', 1, 'box', 'run', 1, 1, ?, 'measured', 1, '2026-01-01', 0, NULL, 0)"
     store.db.execute(call, (plant("billed model"),))
 
 
-def plant_traffic(state, plant, in_bodies):
+def plant_traffic(state, plant, live_only):
     log = Writer(state)
     blocks = [
-        {"type": "text", "text": in_bodies("said")},
-        {"type": "thinking", "thinking": in_bodies("thought")},
-        {"type": "tool_use", "name": in_bodies("called"), "input": in_bodies("input")},
-        {"type": "tool_result", "content": in_bodies("result")},
-        {"type": in_bodies("kind of block")},
+        {"type": "text", "text": live_only("said")},
+        {"type": "thinking", "thinking": live_only("thought")},
+        {"type": "tool_use", "name": live_only("called"), "input": live_only("input")},
+        {"type": "tool_result", "content": live_only("result")},
+        {"type": live_only("kind of block")},
     ]
-    sent = {"system": in_bodies("system"), "messages": [{"role": in_bodies("role"), "content": blocks}]}
-    received = {"content": in_bodies("reply"), "stop_reason": in_bodies("stop")}
+    sent = {"system": live_only("system"), "messages": [{"role": live_only("role"), "content": blocks}]}
+    received = {"content": live_only("reply"), "stop_reason": live_only("stop")}
     asked = {name: plant(name) for name in ("method", "scheme", "host", "path", "model", "rule")}
     asked |= {"generation": 1, "strays": (plant("stray"),), "addresses": (plant("address"),)}
-    log.content_type = in_bodies("content type")
+    log.content_type = live_only("content type")
     bodies = {"sent": json.dumps(sent).encode(), "received": json.dumps(received).encode()}
     request = log.add(**asked, **bodies, error=plant("upstream error"))
     with next(state.glob("audit/*.jsonl")).open("a") as file:
@@ -97,13 +97,13 @@ def plant_traffic(state, plant, in_bodies):
 
 
 def test_planted_markup_stays_text(folder, visit):
-    project, plant, in_bodies = folder.init().project, Planter(), Planter()
+    project, plant, live_only = folder.init().project, Planter(), Planter()
     with open_store(project) as store, begin_run(project.state, "up") as run:
-        plant_history(store, run, plant)
-        requests = plant_traffic(project.state, plant, in_bodies)
+        plant_history(store, run, plant, live_only)
+        requests = plant_traffic(project.state, plant, live_only)
         routes = [*VIEWS, "generations/1", "generations/2", *(f"traffic/{name}" for name in requests)]
         report = write_report(folder)
-        for address, wanted in ((serve(folder), plant.planted | in_bodies.planted), (report, plant.planted)):
+        for address, wanted in ((serve(folder), plant.planted | live_only.planted), (report, plant.planted)):
             tab, shown = visit(address, viewport={"width": 360, "height": 700}), ""
             for route in routes:
                 tab.open(route)
@@ -121,7 +121,7 @@ def test_planted_markup_stays_text(folder, visit):
                 tab.page.evaluate("document.body.innerHTML = '<b>x</b>'")
             tab.page.close()
             tab.faults.clear()
-    assert not [text for text in in_bodies.planted if text[len(MARKUP) :] in (folder / "report.html").read_text()]
+    assert not [text for text in live_only.planted if text[len(MARKUP) :] in (folder / "report.html").read_text()]
 
 
 def test_the_page_has_no_way_to_parse_markup_and_names_no_outside_asset():
