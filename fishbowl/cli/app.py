@@ -51,3 +51,6 @@ def main() -> None:
     except FishbowlError as error:
         complain(str(error))
         sys.exit(error.exit_code)
+    finally:
+        # Nor is there any use in looking for them on the way out.
+        gc.freeze()

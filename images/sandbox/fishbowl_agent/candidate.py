@@ -109,7 +109,8 @@ def main() -> None:
         for name, content in request["files"].items():
             Path(name).parent.mkdir(parents=True, exist_ok=True)
             Path(name).write_bytes(base64.b64decode(content))
-            importlib.invalidate_caches()
+            # importlib.invalidate_caches() would first load importlib.metadata, which takes longer than most calls.
+            sys.path_importer_cache.clear()
         outcomes = ",".join(outcome(request, arguments) for arguments in request["arguments"])
         if os.getpid() != me:
             os._exit(0)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
 from fishbowl_orchestrator.errors import EngineError
@@ -16,6 +16,8 @@ COMMAND = ("python3", "-B", f"{KIT}/code/fishbowl_agent/candidate.py")
 ENVIRONMENT = {"PYTHONHASHSEED": "0"}
 # This many in a row that die as they start are no accident.
 STILLBORN = 3
+# Starting a container takes both cores of a small machine, so a short evaluation is let finish first.
+HEAD_START_SECONDS = 0.1
 
 
 class Pool:
@@ -30,15 +32,15 @@ class Pool:
         return self._ready.qsize()
 
     async def keep_stocked(self) -> None:
-        async with side_by_side() as lives:
+        async with side_by_side() as self._lives:
             while await self._room.acquire():
-                lives.create_task(self._life())
+                self._lives.create_task(self._life())
 
     @asynccontextmanager
     async def lend(self) -> AsyncIterator[Program]:
         while True:
             program, finished = await self._ready.get()
-            self._room.release()
+            self._lives.create_task(self._replace(finished))
             try:
                 # One that died while it waited must not be blamed on a candidate.
                 if not program.process.stdout.at_eof():
@@ -46,6 +48,11 @@ class Pool:
                     return
             finally:
                 finished.set()
+
+    async def _replace(self, finished: asyncio.Event) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(finished.wait(), HEAD_START_SECONDS)
+        self._room.release()
 
     async def _life(self) -> None:
         async with self._sandboxes.start(self._spec, COMMAND) as program:
