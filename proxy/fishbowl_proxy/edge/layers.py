@@ -154,6 +154,7 @@ class Valve:
                 raise OSError("too much was sent that is not HTTP")
             self._passed.clear()
             await self._passed.wait()
-        data = await reader.read(size)
+        # Each read is a trip through every layer, so a download is taken in larger pieces than mitmproxy asks for.
+        data = await reader.read(max(size, self._window // 8))
         self._unpassed += len(data)
         return data
