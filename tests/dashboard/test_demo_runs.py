@@ -22,7 +22,8 @@ def fits_a_phone(tab, routes):
         assert not tab.overflows and tab(".problem").count() == 0, route
 
 
-@pytest.mark.parametrize("form", ["live", pytest.param("report", marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("form", ["live", "report"])
 def test_a_helix_run_appears_as_it_goes_and_is_shown_in_full(folder, visit, form):
     folder.init().configure(evolution={"strands": "helix"})
     live = visit(serve(folder))

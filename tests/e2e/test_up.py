@@ -77,7 +77,7 @@ def test_five_corpses_stop_the_run_and_each_says_why(project, provider):
     provider.script["propose"] = lambda r: plays[int(r["messages"][0]["content"].split()[3].strip("."))](r)
     provider.script["retry"] = turns()
     said = project("up", code=8).stderr
-    reasons = ["is a link", "identical to its parent", "gave no answer", "No module named 'gone'", "exit code 137"]
+    reasons = ["is a link", "identical to its parent", "gave no answer", "No module named 'gone'", "was killed"]
     generations = project.generations()
     assert [g["outcome"] for g in generations] == ["invalid"] * 3 + ["crashed", "invalid"]
     for generation, reason in zip(generations, reasons, strict=True):
@@ -152,4 +152,4 @@ def test_a_detached_run_refuses_a_second_and_stops_on_down(project, provider):
     eventually(lambda: provider.answered("propose"))
     project("down")
     assert (project.status().state, project.leftovers()) == ("idle", [])
-    assert "the agent is at work" in finish(follower)
+    assert "Generation 1: proposing" in finish(follower)
