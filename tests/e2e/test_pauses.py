@@ -80,6 +80,7 @@ def test_a_run_waits_for_its_server_then_its_key_then_its_money(folder):
     assert [g["outcome"] for g in project.generations()] == ["accepted"]
 
 
+@pytest.mark.long
 def test_a_reply_cut_by_the_total_pauses_and_one_cut_by_the_generations_cap_spoils_it(project, provider):
     provider.script["propose"] = turns(use("write_file", path="long.md", content="words " * 9000))
     project.configure(budget={"total_usd": 0.2})
@@ -110,6 +111,7 @@ E"""
     assert [g["outcome"] for g in project.generations()] == ["invalid"]
 
 
+@pytest.mark.long
 def test_three_attempts_with_no_answer_stop_the_run_uncounted(project, provider):
     provider.intercept = lambda stage, _: (
         error(400, "invalid_request_error", "prompt is too long") if stage == "propose" else None
@@ -118,6 +120,7 @@ def test_three_attempts_with_no_answer_stop_the_run_uncounted(project, provider)
     assert project.generations() == []
 
 
+@pytest.mark.long
 def test_calls_that_fail_while_probes_pass_go_one_at_a_time_and_lose_nothing(project, provider):
     proposals, failing, failed_votes = itertools.count(), [True], []
 
@@ -137,6 +140,7 @@ def test_calls_that_fail_while_probes_pass_go_one_at_a_time_and_lose_nothing(pro
     assert [g["outcome"] for g in project.generations()] == ["accepted"]
 
 
+@pytest.mark.long
 def test_a_retry_that_its_generation_cannot_afford_ends_the_attempt(project, provider):
     provider.script["propose"] = shell("echo '(' > tools/bad.py; yes Long | head -n 20000 >> prompt.md")
     project.configure(budget={"generation_usd": 0.3}, evolution={"prompt_limit": 200_000})

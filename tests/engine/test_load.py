@@ -16,23 +16,24 @@ MIB = 2**20
 BLOCK = bytes(range(256)) * 4096
 
 
-async def test_memory_stays_flat_under_a_big_download_a_big_upload_and_a_slow_reader(client):
+@pytest.mark.parametrize(("down", "up"), [(200, 100), pytest.param(1024, 300, marks=pytest.mark.long)])
+async def test_memory_stays_flat_under_a_big_download_a_big_upload_and_a_slow_reader(client, down, up):
     digest = hashlib.sha256()
-    for _ in range(1024):
+    for _ in range(down):
         digest.update(BLOCK)
-    with serve(lambda h: h.stream([BLOCK] * 1024, "data") if h.command == "GET" else h.reply()) as server:
+    with serve(lambda h: h.stream([BLOCK] * down, "data") if h.command == "GET" else h.reply()) as server:
         await client.allow(f"{server.place}/open")
         idle = await peak_memory(client.bench)
         found = await client(f"""
             import hashlib
-            upload = lambda path: send("{server.url}" + path, "PUT", (bytes(2**20) for _ in range(300))).status
+            upload = lambda path: send("{server.url}" + path, "PUT", (bytes(2**20) for _ in range({up}))).status
             statuses = [upload("/shut"), upload("/open")]
             response = send("{server.url}/open")
             time.sleep(3)
             out([statuses, hashlib.file_digest(response, "sha256").hexdigest()])
         """)
     assert found == [[403, 200], digest.hexdigest()]
-    assert (server.seen[0].size, client.last.result.bytes_received) == (300 * MIB, 1024 * MIB)
+    assert (server.seen[0].size, client.last.result.bytes_received) == (up * MIB, down * MIB)
     assert await peak_memory(client.bench) < 1.5 * idle
 
 
