@@ -1,4 +1,5 @@
 import os
+import signal
 from unittest import mock
 
 import pytest
@@ -11,6 +12,9 @@ from support.scratch import without_credentials
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.register_profile("fuzz", settings.get_profile("seeded"), max_examples=20_000)
 settings.load_profile("seeded")
+
+# A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -60,5 +64,3 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.engine)
         if item.get_closest_marker("long") and not config.getoption("long"):
             item.add_marker(pytest.mark.skip(reason="needs --long"))
-    # With the quick tests last, no worker is left alone with a slow one at the end.
-    items.sort(key=lambda item: not item.get_closest_marker("engine"))

@@ -75,6 +75,7 @@ def test_curl_and_git_work_in_an_image_with_nothing_else(project, bare_image, tm
     assert [seen.method for seen in server.seen] == ["GET", "POST", "GET"]
 
 
+@pytest.mark.long
 def test_pip_requests_and_the_sdk_work(project, provider, tmp_path, monkeypatch):
     for name in ("pip", "requests", "urllib3", "certifi", "charset_normalizer"):
         source = Path(importlib.util.find_spec(name).origin).parent

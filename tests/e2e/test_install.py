@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -16,12 +17,28 @@ def uv(*arguments):
     subprocess.run([find_uv_bin(), "--quiet", *arguments], check=True)
 
 
-@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.long)])
+def build_wheel(folder):
+    uv("build", "--wheel", "--python", sys.executable, "--out-dir", folder, CHECKOUT)
+    (wheel,) = folder.glob("*.whl")
+    return wheel
+
+
+def test_the_wheel_holds_every_file_of_every_package(tmp_path):
+    packages = [CHECKOUT / "fishbowl", *CHECKOUT.glob("[iop]*/**/fishbowl_*/")]
+    wanted = {
+        path.relative_to(package.parent).as_posix()
+        for package in packages
+        for path in package.rglob("*")
+        if path.is_file() and "__pycache__" not in path.parts
+    }
+    with zipfile.ZipFile(build_wheel(tmp_path)) as wheel:
+        assert {name for name in wheel.namelist() if ".dist-info/" not in name} == wanted
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_install_outside_the_checkout_runs_the_demo(source, folder, tmp_path):
-    package = f"git+{CHECKOUT.as_uri()}"
-    if source == "wheel":
-        uv("build", "--wheel", "--python", sys.executable, "--out-dir", tmp_path, CHECKOUT)
-        (package,) = tmp_path.glob("*.whl")
+    package = build_wheel(tmp_path) if source == "wheel" else f"git+{CHECKOUT.as_uri()}"
     uv("venv", "--python", sys.executable, tmp_path / "venv")
     uv("pip", "install", "--python", tmp_path / "venv", package)
     finish(folder.start("up", "--demo", "--generations", 1, command=[tmp_path / "venv/bin/fishbowl"]))

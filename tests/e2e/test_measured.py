@@ -1,5 +1,6 @@
 """Evolution under an evaluator, on the manual's own example."""
 
+import itertools
 import re
 
 import pytest
@@ -56,6 +57,15 @@ def test_children_inherit_lessons_and_helpers_across_a_restart(folder, provider)
     assert not any(f"{generations[1]['held_out']:g}" in text for text in proposals)
 
 
+def test_a_streak_of_crashed_children_stops_the_run_and_shows_their_errors(folder, provider):
+    numbers = itertools.count()
+    provider.script = dict.fromkeys(("propose", "retry"), lambda _: rewrites(f"gone_{next(numbers)}"))
+    said = curve_project(folder, provider)("up", code=8).stderr
+    assert [g["outcome"] for g in folder.generations()] == ["crashed"] * 5
+    assert said.partition("Stopped:")[2].count("NameError") == 5
+
+
+@pytest.mark.long
 def test_a_comparison_resumes_after_a_kill_and_leaves_the_project_as_it_was(folder, provider):
     curve_project(folder, provider).configure(evolution={"parallel": 2})
     first = folder.start("compare", "--arms", "cold,evolution", "--seeds", 1, "--calls", 3)

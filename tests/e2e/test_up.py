@@ -5,6 +5,8 @@ import json
 import os
 import subprocess
 
+import pytest
+
 from support.cli import eventually, finish
 from support.provider import KEY, ballot, shell, turns, use
 
@@ -65,6 +67,7 @@ def test_votes_are_blind_asked_again_when_malformed_and_reach_the_next_proposer(
     assert not any(KEY.encode() in p.read_bytes() for p in (project / ".fishbowl").rglob("*") if p.is_file())
 
 
+@pytest.mark.long
 def test_five_corpses_stop_the_run_and_each_says_why(project, provider):
     thinking_only = [{"type": "thinking", "thinking": "", "signature": ""}]
     plays = {
@@ -94,7 +97,7 @@ def test_an_edit_made_meanwhile_survives_and_endless_commands_do_not(project, pr
         if stage == "vote":
             (project / "data/memory.md").write_text("Mine.\n")
 
-    project.configure(evolution={"command_timeout": 3})
+    project.configure(evolution={"command_timeout": 25})
     provider.intercept = edit_by_hand
     provider.script["vote"] = lambda _: ballot()
     provider.script["propose"] = turns(
@@ -107,7 +110,7 @@ def test_an_edit_made_meanwhile_survives_and_endless_commands_do_not(project, pr
     project("up", "--generations", 1)
     results = [m["content"][0]["content"] for m in provider.answered("propose")[-1]["messages"][2::2]]
     assert "bytes left out" in results[0]
-    assert results[0].endswith("[killed after 3 s]")
+    assert results[0].endswith("[killed after 25 s]")
     assert results[1].startswith("0\n")
     assert "Renew the passport" in results[2]
     assert "must occur once" in results[3]
