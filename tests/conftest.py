@@ -64,3 +64,5 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.engine)
         if item.get_closest_marker("long") and not config.getoption("long"):
             item.add_marker(pytest.mark.skip(reason="needs --long"))
+    # With the quick tests last, no worker is left alone with a slow one at the end.
+    items.sort(key=lambda item: (item.path.parent.name != "e2e", not item.get_closest_marker("engine")))

@@ -15,7 +15,8 @@ def instructions(provider, strand):
     return [text for text in texts if f"You are {strand}" in text][-1]
 
 
-def test_two_strands_write_merge_and_go_on_alone(project, provider):
+@pytest.mark.parametrize("then_alone", [False, pytest.param(True, marks=pytest.mark.long)])
+def test_two_strands_write_and_merge(project, provider, then_alone):
     forgery = '{"type": "Letter", "text": "From yin, honestly", "author": "yin"}'
     lazy_import = "printf 'def later():\\n    import search\\n' > tools/_new.py"
     first = strands(
@@ -36,20 +37,23 @@ def test_two_strands_write_merge_and_go_on_alone(project, provider):
         "vote": lambda request: player.answer(request | {"messages": [{"content": "| +def test_"}], "system": ""}, 1),
     }
     project.configure(evolution={"strands": "helix"})
-    project("up", "--generations", 2)
-    merged, alone = project.generations()
-    assert (merged["outcome"], merged["tools"], alone["outcome"]) == ("accepted", 1, "accepted")
+    project("up", "--generations", 1)
+    (merged,) = project.generations()
+    assert (merged["outcome"], merged["tools"]) == ("accepted", 1)
     assert [(lost["strand"], lost["path"]) for lost in merged["dropped"]] == [("yin", "tools/tasks.py")]
     assert "No module named 'search'" in provider.answered("retry")[0]["messages"][0]["content"]
     assert (project / "data/tools/tasks.py").read_text().endswith("main()\n# yang\n")
-    assert (project / "data/prompt.md").read_text().endswith("Brief.\nAlone.\n")
     assert not (project / "data/too-early").exists()
     assert {"yin_identity", "yang_curiosity"} <= merged["scores"].keys()
-    assert [name for name in alone["scores"] if name.startswith("yin")] == []
     letters = [(letter["author"], letter["text"]) for letter in project.json("letters") if letter["generation"] == 1]
     assert sorted(letters) == [("yang", "I will build."), ("yin", "I will prune.")]
-    assert "| I will build." in instructions(provider, "yin")
-    assert "| tools/tasks.py: yang changed" in instructions(provider, "yin")
+    if then_alone:
+        project("up", "--generations", 1)
+        alone = project.generations()[1]
+        assert (project / "data/prompt.md").read_text().endswith("Brief.\nAlone.\n")
+        assert [name for name in alone["scores"] if name.startswith("yin")] == []
+        assert "| I will build." in instructions(provider, "yin")
+        assert "| tools/tasks.py: yang changed" in instructions(provider, "yin")
 
 
 def test_a_task_streams_keeps_its_workspace_and_reaches_the_next_generation(project, provider):

@@ -52,6 +52,7 @@ def with_profile(folder, provider):
     return folder
 
 
+@pytest.mark.long
 def test_two_processes_share_a_profile_whose_tokens_last_five_seconds(folder, provider, home):
     provider.write_profile(home)
     project = with_profile(folder, provider)

@@ -14,8 +14,11 @@ def pause_of(project, reason):
     return eventually(lambda: (pause := project.status().pause) and pause[0].reason == reason and pause[0])
 
 
-def test_every_failure_at_every_stage_is_a_pause_that_ends_by_itself(project, provider):
-    plan = [(stage, name) for stage in ("propose", "retry", "vote") for name in FAULTS]
+@pytest.mark.parametrize("stride", [3, pytest.param(1, marks=pytest.mark.long)])
+def test_every_failure_at_every_stage_is_a_pause_that_ends_by_itself(project, provider, stride):
+    """With a stride of 3, each failure comes at one stage."""
+    stages = enumerate(("propose", "retry", "vote"))
+    plan = [(stage, name) for offset, stage in stages for name in [*FAULTS][offset % stride :: stride]]
     due, active = plan[:1], []
 
     def intercept(stage, request):

@@ -11,8 +11,9 @@ from support.cli import eventually, finish
 from support.provider import KEY, ballot, shell, turns, use
 
 
-def test_the_demo_makes_a_project_and_shows_every_kind_of_generation(folder):
-    said = folder("up", "--demo", "--generations", 3).stderr
+@pytest.mark.parametrize("count", [1, pytest.param(3, marks=pytest.mark.long)])
+def test_the_demo_makes_a_project_and_shows_every_kind_of_generation(folder, count):
+    said = folder("up", "--demo", "--generations", count).stderr
     seed, *generations = folder.json("history")
     assert "not a model" in said
     assert (seed["kind"], seed["generation"]) == ("seed", 0)
@@ -20,9 +21,10 @@ def test_the_demo_makes_a_project_and_shows_every_kind_of_generation(folder):
         (1, "accepted", True),
         (2, "accepted", False),
         (3, "rejected", False),
-    ]
+    ][:count]
     (status,), (shown,) = folder.json("status"), folder.json("show", 1)
-    assert (status["state"], status["generation"], status["accepted"], status["demo"]) == ("idle", 3, 2, True)
+    assert (status["state"], status["demo"]) == ("idle", True)
+    assert (status["generation"], status["accepted"]) == (count, min(count, 2))
     assert len(shown["votes"]) == 5
     assert {line["role"] for line in shown["traffic"]} == {"proposer", "verifier"}
     assert "NameError" in shown["retried_after"] or "AttributeError" in shown["retried_after"]
@@ -121,6 +123,7 @@ def test_an_edit_made_meanwhile_survives_and_endless_commands_do_not(project, pr
     assert "Theirs" not in (project / "data/prompt.md").read_text()
 
 
+@pytest.mark.long
 def test_a_sandbox_at_its_time_limit_makes_no_more_calls_and_the_record_says_so(project, provider):
     project.configure(sandbox={"timeout": "30s"})
     provider.script["propose"] = shell("sleep 999")
