@@ -24,7 +24,9 @@ def say(*pieces: Piece) -> None:
 
 def tell(*pieces: Piece) -> None:
     # A terminal that is passed through to a sandbox is raw, and does not return the carriage by itself.
-    print(styled(sys.stderr, pieces), end="\r\n" if sys.stderr.isatty() else "\n", file=sys.stderr)
+    end = "\r\n" if sys.stderr.isatty() else "\n"
+    # In one write, since threads report too.
+    sys.stderr.write(styled(sys.stderr, pieces) + end)
 
 
 def complain(message: str) -> None:
