@@ -108,6 +108,10 @@ def test_a_variable_keeps_the_case_of_a_name_and_can_ask_for_no_key(load):
     assert (list(found.secrets), found.provider.key_variable) == (["GH_TOKEN"], "")
 
 
+def test_a_cap_typed_in_lower_case_holds(load):
+    assert load(env="fishbowl_budget__total_usd=7.5").budget.total_usd == 7.5
+
+
 def test_a_preset_opens_a_private_mirror_for_reading_only(load):
     judge = PolicyReview.of(load("[network]\nallow = ['preset:cargo=mirror.example.com']"))
     verdicts = [judge.decide(Request.to(method, "mirror.example.com/x"), ["10.0.0.5"]) for method in ("GET", "PUT")]

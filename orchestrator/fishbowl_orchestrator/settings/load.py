@@ -33,7 +33,7 @@ Flags = Mapping[str, Mapping[str, object]]
 class _Variables(EnvSettingsSource):
     def __init__(self, variables: Mapping[str, str]) -> None:
         # An empty variable is an unset one, except where empty has a meaning.
-        given = {name: value for name, value in variables.items() if value or name.endswith("__API_KEY_ENV")}
+        given = {name: value for name, value in variables.items() if value or name.upper().endswith("__API_KEY_ENV")}
         self._ours = {key: value for name, value in given.items() if (key := _key(name))}
         super().__init__(Settings, case_sensitive=True)
 
@@ -47,9 +47,9 @@ class _Variables(EnvSettingsSource):
 
 def _key(variable: str) -> str | None:
     """Section and key in lower case. The name of a secret or a model, between them, keeps its own."""
-    if not variable.startswith(PREFIX):
+    if not variable.upper().startswith(PREFIX):
         return None
-    section, *rest = variable.removeprefix(PREFIX).split("__")
+    section, *rest = variable[len(PREFIX) :].split("__")
     if rest:
         return "__".join([section.lower(), *rest[:-1], rest[-1].lower()])
     section, _, key = section.partition("_")
@@ -82,7 +82,7 @@ def load_settings(project: Project, flags: Flags | None = None, *, text: str | N
         # A misspelt key also leaves the right one missing, and the misspelling is the cause.
         fault = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
         variable = PREFIX + "__".join(str(part) for part in fault["loc"][:2]).upper()
-        where = next((name for given in variables for name in given if name.startswith(variable)), None)
+        where = next((name for given in variables for name in given if name.upper().startswith(variable)), None)
         raise UsageError(f"{where or project.settings_file}: {_explain(fault)}") from None
 
 
