@@ -51,6 +51,7 @@ def install(target, *packages):
     return f"{target}:/opt/agent"
 
 
+@pytest.mark.long
 def test_curl_and_git_work_in_an_image_with_nothing_else(project, bare_image, tmp_path):
     git = ["git", "-C", tmp_path, "-c", "user.name=test", "-c", "user.email=test@example.com"]
     subprocess.run([*git, "init", "-q", "repo"], check=True)

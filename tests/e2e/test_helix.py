@@ -56,6 +56,7 @@ def test_two_strands_write_and_merge(project, provider, then_alone):
         assert "| tools/tasks.py: yang changed" in instructions(provider, "yin")
 
 
+@pytest.mark.long
 def test_a_task_streams_keeps_its_workspace_and_reaches_the_next_generation(project, provider):
     def task(request):
         if len(request["messages"]) == 1:

@@ -61,6 +61,7 @@ def test_no_wait_exits_with_the_cause_and_counts_nothing(project, provider, faul
     assert (project.status().generation, len(provider.server.seen), project.leftovers()) == (0, 1, [])
 
 
+@pytest.mark.long
 def test_a_run_waits_for_its_server_then_its_key_then_its_money(folder):
     with serve_provider() as stopped:
         project = folder.init(stopped)

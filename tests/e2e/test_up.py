@@ -37,6 +37,7 @@ def test_the_demo_makes_a_project_and_shows_every_kind_of_generation(folder, cou
     assert folder.leftovers() == []
 
 
+@pytest.mark.long
 def test_votes_are_blind_asked_again_when_malformed_and_reach_the_next_proposer(project, provider):
     def vote(request):
         seat = request["system"][0]["text"]
@@ -94,6 +95,7 @@ def test_five_corpses_stop_the_run_and_each_says_why(project, provider):
     assert provider.answered("vote") == []
 
 
+@pytest.mark.long
 def test_an_edit_made_meanwhile_survives_and_endless_commands_do_not(project, provider):
     def edit_by_hand(stage, request):
         if stage == "vote":
