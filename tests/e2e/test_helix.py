@@ -49,7 +49,8 @@ def test_two_strands_write_and_merge(project, provider, then_alone):
     assert sorted(letters) == [("yang", "I will build."), ("yin", "I will prune.")]
     if then_alone:
         project("up", "--generations", 1)
-        alone = project.generations()[1]
+        _, alone = project.generations()
+        assert alone["outcome"] == "accepted"
         assert (project / "data/prompt.md").read_text().endswith("Brief.\nAlone.\n")
         assert [name for name in alone["scores"] if name.startswith("yin")] == []
         assert "| I will build." in instructions(provider, "yin")

@@ -41,5 +41,5 @@ def test_an_install_outside_the_checkout_runs_the_demo(source, folder, tmp_path)
     package = build_wheel(tmp_path) if source == "wheel" else f"git+{CHECKOUT.as_uri()}"
     uv("venv", "--python", sys.executable, tmp_path / "venv")
     uv("pip", "install", "--python", tmp_path / "venv", package)
-    finish(folder.start("up", "--demo", "--generations", 1, command=[tmp_path / "venv/bin/fishbowl"]))
-    assert folder.status().generation == 1
+    finish(folder.start("up", "--demo", "--generations", 2, command=[tmp_path / "venv/bin/fishbowl"]))
+    assert folder.status().generation == 2
