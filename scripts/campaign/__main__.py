@@ -29,6 +29,7 @@ def read_arguments():
 def main():
     arguments = read_arguments()
     seed, own_disk, began = arguments.seed, os.getuid() == 0, time.monotonic()
+    keep_in = arguments.tally and arguments.tally.parent
     if not own_disk:
         print("No disk is filled: mounting a small one takes root.")
 
@@ -39,7 +40,7 @@ def main():
     def run(one):
         """A round that breaks ends there, and the others go on."""
         try:
-            for line in play(one, seed, home, own_disk=own_disk):
+            for line in play(one, seed, home, own_disk=own_disk, keep_in=keep_in):
                 note(one, line)
         except Exception as broken:  # noqa: BLE001
             traceback.print_exc()

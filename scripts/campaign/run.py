@@ -1,6 +1,7 @@
 """Faults, one after another, with the promises checked after each."""
 
 import random
+import subprocess
 from dataclasses import dataclass
 from itertools import count
 
@@ -40,8 +41,11 @@ def deal(total, seed, *, own_disk):
     return sorted(rounds, key=lambda one: -len(one.faults))
 
 
-def play(one, seed, scratch, *, own_disk):
-    """Yields each fault of a round with what came of it, and then what the project did. Raises `AssertionError`."""
+def play(one, seed, scratch, *, own_disk, keep_in=None):
+    """Yields each fault of a round with what came of it, and then what the project did.
+
+    Raises `AssertionError` if a promise breaks. The project and its commands' output are then copied to `keep_in`.
+    """
     chance = random.Random(f"{seed} {one.name}")
     with open_project(one.kind, scratch / one.name, own_disk=own_disk) as project:
         promises = Promises(project)
@@ -55,6 +59,10 @@ def play(one, seed, scratch, *, own_disk):
             promises.check()
         except AssertionError as broken:
             broken.add_note(f"In {one.name}, whose last command said:\n{project.folder.started[-1].said()[-3000:]}")
+            if keep_in:
+                kept = keep_in / f"broken-{seed}-{one.name}"
+                subprocess.run(["cp", "-a", scratch / one.name, kept], check=False)
+                broken.add_note(f"The project is kept in {kept}.")
             raise
         ((generations, tries, confirmed),) = project.rows(
             "SELECT (SELECT count(*) FROM entries WHERE kind = 'generation'), count(result),"
