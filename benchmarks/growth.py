@@ -12,6 +12,7 @@ from benchmarks.copies import sources
 from benchmarks.pairs import measured
 from dashboard.bench import fill
 from fishbowl_orchestrator.sandbox.kept.record import find_kept
+from fishbowl_proxy.audit.records import Action, Outcome
 from support.cli import FISHBOWL, Folder
 from support.logs import Writer
 from support.long_conversation import conversation
@@ -76,9 +77,12 @@ def task_set(folder, tasks):
 
 
 def long_conversation(folder, turns):
+    """As the gateway logs it, each reply has an action, and the next request has its outcome."""
     log = Writer(folder.init().project.state)
-    for request, reply in conversation(turns):
-        last = log.add(path="/v1/messages", model="m", sent=request, received=reply)
+    for turn, (request, reply) in enumerate(conversation(turns)):
+        action = Action(f"call-{turn}", "Bash", "command", f"cat file{turn}.py")
+        seen = {"actions": (action,), "outcomes": (Outcome(f"call-{turn - 1}", failed=False),)}
+        last = log.add(path="/v1/messages", model="m", sent=request, received=reply, **seen)
     for _ in range(ROUNDS):
         for command in ("summary", "actions", "verify"):
             yield f"audit {command}", [*FISHBOWL, "audit", command]
