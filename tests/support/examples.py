@@ -121,7 +121,7 @@ LONG_WALKS = {
         ],
         {"--generations 20": "--generations 1", "remove 3": "remove 1", "--seeds 5 --calls 100": "--seeds 1 --calls 1"},
     ),
-    "openevolve": Walk(["evaluators.md#bringing-an-openevolve-task", "said 'scores 0.6'"], ONE_GENERATION),
+    "openevolve": Walk([WITH_A_KEY, "evaluators.md#bringing-an-openevolve-task", "said 'scores 0.6'"], ONE_GENERATION),
     "going back to an older format": Walk(
         [
             "tar xzf $TESTS/fixtures/format-1.tar.gz --no-same-owner && fishbowl trust && fishbowl feedback Upgraded",
