@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 from fishbowl_orchestrator.sandbox.docker.daemon import _endpoint
-from support import other_user
+from support import cli, other_user
 from support.cli import Folder
 from support.provider import serve_provider
 from support.scratch import without_credentials
@@ -33,6 +33,13 @@ def home(no_real_credentials, tmp_path_factory, monkeypatch):
     path = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HOME", str(path))
     return path
+
+
+@pytest.fixture(autouse=True)
+def patience_for_long_tests(request, monkeypatch):
+    """One step of a long test may build an image or run many generations, beside three other such tests."""
+    if request.node.get_closest_marker("long"):
+        monkeypatch.setattr(cli, "PATIENCE", 5 * cli.PATIENCE)
 
 
 @pytest.fixture(scope="session")

@@ -29,8 +29,8 @@ HASTY = [
 PATIENCE = 240
 
 
-def eventually(condition, seconds=PATIENCE):
-    deadline = time.monotonic() + seconds
+def eventually(condition, seconds=None):
+    deadline = time.monotonic() + (seconds or PATIENCE)
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.05)
