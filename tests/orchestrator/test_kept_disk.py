@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from types import SimpleNamespace
 
 import pytest
 
@@ -17,9 +18,14 @@ MIB = 2**20
 
 
 class Disk:
-    """Stands for the free space, which others change on a real disk."""
+    """Stands for a disk that others write to as well. As on a roomy ext4, it would run out of files before blocks."""
 
-    free = 100 * 2**30
+    size, free = 250 * 2**30, 100 * 2**30
+    files, free_files = 2**24, 2**24 - 1000
+
+    def statvfs(self, _):
+        blocks = {"f_blocks": self.size, "f_bfree": self.free, "f_bavail": self.free, "f_frsize": 1}
+        return SimpleNamespace(**blocks, f_files=self.files, f_ffree=self.free_files, f_favail=self.free_files)
 
     def write(self, path, size):
         path.write_bytes(os.urandom(size))
@@ -29,7 +35,8 @@ class Disk:
 @pytest.fixture
 def disk(monkeypatch):
     disk = Disk()
-    monkeypatch.setattr(disk_watch, "free_bytes", lambda _: disk.free)
+    monkeypatch.setattr(os, "statvfs", disk.statvfs)
+    monkeypatch.setattr(disk_watch, "SECONDS_BETWEEN_SUMS", 3600)
     monkeypatch.setattr(disk_watch, "POLL_SECONDS", 0.001)
     return disk
 
@@ -63,6 +70,14 @@ def test_a_sandbox_is_stopped_for_its_own_files_and_not_for_anothers(tmp_path, d
     assert "it holds 3.0 MiB, and its limit is 2.0 MiB" in verdict(watch, 60)
 
 
+def test_empty_files_are_noticed_though_they_take_no_blocks(tmp_path, disk):
+    watch = DiskWatch(tmp_path, MIB)
+    for number in range(300):
+        (tmp_path / str(number)).touch()
+    disk.free_files -= 300
+    assert "its limit is 1.0 MiB" in verdict(watch, 60)
+
+
 def test_a_deletion_elsewhere_hides_growth_only_until_the_next_sum(tmp_path, disk, monkeypatch):
     monkeypatch.setattr(disk_watch, "SECONDS_BETWEEN_SUMS", 0)
     watch = DiskWatch(tmp_path, MIB)
@@ -79,9 +94,10 @@ def test_what_lies_in_a_folder_that_cannot_be_read_is_charged_too(tmp_path, disk
     assert "cannot be read" in verdict(watch, 60)
 
 
-def test_a_disk_that_is_about_to_fill_stops_it_whoever_writes(tmp_path, disk):
+@pytest.mark.parametrize(("scarce", "left"), [("free", 2**29), ("free_files", 1000)])
+def test_a_disk_that_is_about_to_fill_stops_it_whoever_writes(tmp_path, disk, scarce, left):
     watch = DiskWatch(tmp_path, MIB)
-    disk.free = 2**29
+    setattr(disk, scarce, left)
     assert "has under 1.0 GiB free" in verdict(watch, 60)
 
 

@@ -1,8 +1,8 @@
 """Notices when a kept sandbox has passed its limit on disk. A mounted folder has no quota, so this is a moment late.
 
-Adding up a large tree takes seconds, but asking the disk how much is free takes no time. So the free space is polled,
-and the tree is added up whenever the free space has fallen by enough to matter. Others write to that disk too, so a
-fall is not blamed on the sandbox unless a part of its tree cannot be read.
+Adding up a large tree takes seconds, but asking the disk how much of it is taken takes no time. So that is polled, and
+the tree is added up whenever it has risen by enough to matter. Others write to that disk too, so a rise is not
+blamed on the sandbox unless a part of its tree cannot be read.
 
 A sandbox can hide bytes from any such sum, as in a file that it has deleted and holds open. So it is also stopped,
 whoever is writing, when the disk itself is about to fill.
@@ -23,7 +23,7 @@ from fishbowl_orchestrator.sandbox.kept.usage import LEAST_FILE_BYTES, measure
 from fishbowl_orchestrator.text import shown, size
 
 POLL_SECONDS = 0.05
-# A deletion elsewhere can mask a fall in the free space, so the tree is also added up now and then.
+# A deletion elsewhere can mask a rise on the disk, so the tree is also added up now and then.
 SECONDS_BETWEEN_SUMS = 10
 SHARE_OF_A_CORE = 0.02
 # What a sandbox that starts over its limit may add, so that it can be tidied from inside.
@@ -39,6 +39,12 @@ def free_bytes(path: Path) -> int:
     return min(free, disk.f_favail * LEAST_FILE_BYTES) if disk.f_files else free
 
 
+def taken_bytes(path: Path) -> int:
+    """Returns how much of a disk is taken. It rises with each block that is written, and with each new file."""
+    disk = os.statvfs(path)
+    return (disk.f_blocks - disk.f_bfree) * disk.f_frsize + (disk.f_files - disk.f_ffree) * LEAST_FILE_BYTES
+
+
 class DiskWatch:
     """Watches one folder. Make it before the sandbox starts, since it takes the first sum. That blocks."""
 
@@ -47,11 +53,11 @@ class DiskWatch:
         self._limit = limit
         self.used = measure(folder, open_closed=True).bytes
         self._most = limit if self.used <= limit else self.used + ROOM_TO_TIDY
-        self._free_at_sum = free_bytes(folder)
-        self._least_free = min(LEAST_FREE, self._free_at_sum // 2)
+        self._taken_at_sum = taken_bytes(folder)
+        self._least_free = min(LEAST_FREE, free_bytes(folder) // 2)
         self._next_sum = time.monotonic() + SECONDS_BETWEEN_SUMS
-        # The last whole sum plus the free space then. Take away the free space now, and it estimates the sum now.
-        self._room = self.used + self._free_at_sum
+        # How much of the disk was not this folder's, at the last sum that could read all of it.
+        self._taken_by_others = self._taken_at_sum - self.used
 
     async def run(self) -> None:
         """Raises `UsageError` once the sandbox must be stopped."""
@@ -68,23 +74,23 @@ class DiskWatch:
     async def _watch_limit(self) -> None:
         while True:
             await asyncio.sleep(POLL_SECONDS)
-            fallen = self._free_at_sum - free_bytes(self._folder)
-            is_due = self.used + fallen > self._most or time.monotonic() > self._next_sum
+            risen = taken_bytes(self._folder) - self._taken_at_sum
+            is_due = self.used + risen > self._most or time.monotonic() > self._next_sum
             if is_due and (reason := await asyncio.to_thread(self._sum)):
                 raise UsageError(f"The sandbox was stopped: {reason}")
 
     def _sum(self) -> str | None:
         """Adds up the tree, and returns the reason to stop the sandbox if there is one."""
         began = time.monotonic()
-        self._free_at_sum = free_bytes(self._folder)
+        self._taken_at_sum = taken_bytes(self._folder)
         usage = measure(self._folder)
         took = time.monotonic() - began
         self._next_sum = began + max(SECONDS_BETWEEN_SUMS, took / SHARE_OF_A_CORE)
         if usage.unread:
-            self.used = max(usage.bytes, self._room - self._free_at_sum)
+            self.used = max(usage.bytes, self._taken_at_sum - self._taken_by_others)
         else:
             self.used = usage.bytes
-            self._room = self.used + self._free_at_sum
+            self._taken_by_others = self._taken_at_sum - self.used
         if self.used <= self._most:
             return None
         held = f"holds {size(self.used)}"
