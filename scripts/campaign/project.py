@@ -90,6 +90,8 @@ def open_project(kind, scratch, *, own_disk):
         docker = stack.enter_context(open_socket_proxy(scratch / "d.sock"))
         folder = Folder(disk / "project")
         folder.logs = scratch / "log"
+        # The reaper of a command that `stop` kills reaches the engine through the proxy, which must outlast it.
+        stack.callback(eventually, lambda: not folder.leftovers())
         stack.callback(folder.stop)
         project = kind(folder, providers, docker, scratch)
         folder.configure(budget={"total_usd": BUDGET})
