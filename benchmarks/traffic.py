@@ -25,8 +25,8 @@ from support.servers import serve
 
 CLIENT = Path(__file__).with_name("client.py").read_bytes()
 BLOCK = bytes(2**20)
-# A download's speed varies by half from one to the next, so it takes more pairs to pin its median down.
-PAIRS, DOWNLOAD_PAIRS = 21, 81
+# One pair's ratio can be half or twice the next one's, so it takes this many to pin the median down.
+PAIRS = 81
 # A reply of 20 seconds, which is about a thousand tokens.
 EVENTS, GAP = 1000, 0.02
 
@@ -112,7 +112,7 @@ async def measure(home, server, mitmdump):
             await ours(name)
             report(title, [(await peak_memory(bench) / 1e6, idle)], "MB", "at most 1.5")
         report("a small request", await pairs("small", mitmdump, PAIRS), "ms", "at most 1.25")
-        report("a bulk download", await pairs("bulk", mitmdump, DOWNLOAD_PAIRS), "MB/s", "at least 0.85")
+        report("a bulk download", await pairs("bulk", mitmdump, PAIRS), "MB/s", "at least 0.85")
         streamed = await pairs("streams", 0, 3)
     report("25 model streams", [(ours[0], direct[0]) for ours, direct in streamed], "s", "at most 1.02")
     for title, side in zip(("through the gateway", "direct"), zip(*streamed, strict=True), strict=True):
