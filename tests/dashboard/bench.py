@@ -18,7 +18,7 @@ from support.cli import Folder
 from support.logs import Writer
 
 REQUESTS_A_GENERATION, REPEATS = 10, 3
-CALL = "INSERT INTO calls VALUES (NULL, 'r', ?, 'host', 'r', ?, ?, 'm', 'measured', 1e5, '2026-01-01', 0, NULL, 0, 'p')"
+CALL = "INSERT INTO calls VALUES (NULL, ?, ?, 'host', 'r', ?, ?, 'm', 'measured', 1e5, '2026-01-01', 0, NULL, 0, 'p')"
 
 
 def fill(folder, generations):
@@ -39,7 +39,7 @@ def fill(folder, generations):
                 store.letters.post(number, author, "Dear other. " * 40)
             for _ in range(REQUESTS_A_GENERATION):
                 log.add(generation=number, host=f"site-{chance.randrange(50)}.example.com")
-                store.db.execute(CALL, (time.time(), number, number))
+                store.db.execute(CALL, (log.run, time.time(), number, number))
             if chance.random() < 0.0005:
                 pause(store, "run", time.time(), time.time())
 
@@ -64,7 +64,7 @@ def main(path, generations="10000"):
                 rounds = [[seconds(tab.open, route)[1] for route in routes] for _ in range(REPEATS)]
                 for route, times in zip(routes, zip(*rounds, strict=True), strict=True):
                     print(f"{name}: {route or 'overview'} {median(times):.2f} s")
-                assert not tab.faults and not tab(".problem").count()
+                assert tab.faults + tab(".problem").all_inner_texts() == [], tab.text
     finally:
         folder.stop()
 
