@@ -10,11 +10,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
+from benchmarks.pairs import in_turns, report
 from fishbowl_orchestrator.audit.index.manifest import FOLDER, discard_index
 from fishbowl_orchestrator.project.paths import Project
 from fishbowl_orchestrator.project.trust import trust
@@ -23,7 +24,8 @@ from fishbowl_proxy.audit.records import RequestRecord, ResultRecord
 
 FISHBOWL = str(Path(sys.executable).with_name("fishbowl"))
 REQUESTS = 10**6
-RUNS, DAYS, REQUESTS_A_GENERATION, REPEATS = 10, 30, 100, 3
+RUNS, DAYS, REQUESTS_A_GENERATION = 10, 30, 100
+PAIRS = 9
 QUICK_REPEATS = 9
 PROVIDER = "models.example.com"
 HOSTS = [f"site-{number}.example.com" for number in range(500)]
@@ -91,16 +93,13 @@ def _result(chance: random.Random, request: RequestRecord) -> ResultRecord:
     )
 
 
-def measure(
-    name: str, command: list[str], project: Path, repeats: int = 1, before: Callable[[], None] = lambda: None
-) -> Measured:
-    """The run that took the median time."""
-    runs = []
-    for _ in range(repeats):
-        before()
-        runs.append(_once(command, project))
-    runs.sort(key=lambda run: run.seconds)
-    run = runs[repeats // 2]
+def measure(name: str, command: list[str], project: Path, repeats: int = 1) -> Measured:
+    return median_run(name, [_once(command, project) for _ in range(repeats)])
+
+
+def median_run(name: str, runs: Sequence[Measured]) -> Measured:
+    """Prints and returns the run that took the median time."""
+    run = sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
     print(f"{name:32}{run.seconds:8.2f} s{run.cpu_seconds:8.2f} s of CPU{run.megabytes:6.0f} MB", flush=True)
     return run
 
@@ -157,9 +156,16 @@ def main(project: Path) -> None:
         print(f"{name + ', jq / fishbowl':32}{ratios[0]:8.1f} x{ratios[1]:8.1f} x         {target}")
 
     query = ours("--host", SOUGHT, "--denied")
-    by_jq = measure("filter, jq", ["jq", "-c", JQ_QUERY, *map(str, files)], project, REPEATS)
-    first = measure("first filter, builds the index", query, project, REPEATS, lambda: discard_index(state))
-    compare("first filter", first, by_jq, same_requests, "at least 4 by the clock")
+
+    def first_filter() -> Measured:
+        discard_index(state)
+        return _once(query, project)
+
+    pairs = in_turns(lambda: _once(["jq", "-c", JQ_QUERY, *map(str, files)], project), first_filter, PAIRS)
+    by_jq = median_run("filter, jq", [slow for slow, _ in pairs])
+    first = median_run("first filter, builds the index", [fast for _, fast in pairs])
+    compare("first filter", first, by_jq, same_requests, "")
+    report("jq / first filter, pair by pair", [(slow.seconds, fast.seconds) for slow, fast in pairs], "s", "at least 4")
     print(f"the index takes {sum(path.stat().st_size for path in (state / FOLDER).iterdir()) / 1e6:,.0f} MB")
     compare("later filter", measure("later filter", query, project, QUICK_REPEATS), by_jq, same_requests, "")
     summary = measure("later summary", ours("summary", "--top", "1000"), project, QUICK_REPEATS)
