@@ -6,16 +6,13 @@ Each figure is a whole process, from its start to its exit. It stops if the two 
 import json
 import os
 import random
-import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
-from benchmarks.pairs import in_turns, report
+from benchmarks.pairs import Measured, in_turns, measured, report
 from fishbowl_orchestrator.audit.index.manifest import FOLDER, discard_index
 from fishbowl_orchestrator.project.paths import Project
 from fishbowl_orchestrator.project.trust import trust
@@ -38,14 +35,6 @@ JQ_SUMMARY = """reduce inputs as $r ({hosts: {}, denials: {}, bytes: 0, cost: 0}
     if $r.event == "request" then
         .hosts[$r.host] += 1 | if $r.decision == "deny" then .denials[$r.reason] += 1 else . end
     else .bytes += $r.bytes_received | .cost += $r.cost end)"""
-
-
-@dataclass(frozen=True)
-class Measured:
-    seconds: float
-    cpu_seconds: float
-    megabytes: float
-    output: str
 
 
 def write_log(folder: Path, requests: int) -> None:
@@ -94,7 +83,7 @@ def _result(chance: random.Random, request: RequestRecord) -> ResultRecord:
 
 
 def measure(name: str, command: list[str], project: Path, repeats: int = 1) -> Measured:
-    return median_run(name, [_once(command, project) for _ in range(repeats)])
+    return median_run(name, [measured(command, cwd=project) for _ in range(repeats)])
 
 
 def median_run(name: str, runs: Sequence[Measured]) -> Measured:
@@ -102,19 +91,6 @@ def median_run(name: str, runs: Sequence[Measured]) -> Measured:
     run = sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
     print(f"{name:32}{run.seconds:8.2f} s{run.cpu_seconds:8.2f} s of CPU{run.megabytes:6.0f} MB", flush=True)
     return run
-
-
-def _once(command: list[str], project: Path) -> Measured:
-    with tempfile.TemporaryFile("w+") as output:
-        began = time.perf_counter()
-        process = subprocess.Popen(command, cwd=project, stdout=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - began, os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            sys.exit(f"{command[:3]} exited with {process.returncode}.")
-        output.seek(0)
-        # Linux gives the peak in KiB.
-        return Measured(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, output.read())
 
 
 def same_requests(ours: str, theirs: str) -> bool:
@@ -159,9 +135,9 @@ def main(project: Path) -> None:
 
     def first_filter() -> Measured:
         discard_index(state)
-        return _once(query, project)
+        return measured(query, cwd=project)
 
-    pairs = in_turns(lambda: _once(["jq", "-c", JQ_QUERY, *map(str, files)], project), first_filter, PAIRS)
+    pairs = in_turns(lambda: measured(["jq", "-c", JQ_QUERY, *files], cwd=project), first_filter, PAIRS)
     by_jq = median_run("filter, jq", [slow for slow, _ in pairs])
     first = median_run("first filter, builds the index", [fast for _, fast in pairs])
     compare("first filter", first, by_jq, same_requests, "")

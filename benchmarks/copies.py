@@ -60,5 +60,6 @@ def diff(repository, size, name):
     for path in random.Random(0).sample(sorted(copy.glob("part*/*/*")), EDITS):
         with path.open("a") as file:
             file.write("edited\n")
-    times, peaks = zip(*(measured([*FISHBOWL, "diff", name]) for _ in range(ROUNDS)), strict=True)
-    print(f"diff, {EDITS} edits in {size:,} files: {median(times):.2f} s, {max(peaks):.0f} MB (under 200)", flush=True)
+    diffs = [measured([*FISHBOWL, "diff", name]) for _ in range(ROUNDS)]
+    middle, peak = median(diff.seconds for diff in diffs), max(diff.megabytes for diff in diffs)
+    print(f"diff, {EDITS} edits in {size:,} files: {middle:.2f} s, {peak:.0f} MB (under 200)", flush=True)

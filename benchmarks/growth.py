@@ -109,7 +109,8 @@ def least(job, folder, size):
     """Returns the least seconds and the least peak of memory of each of a job's commands."""
     runs = {}
     for name, command in job(folder, size):
-        runs.setdefault(name, []).append(measured(command, cwd=folder.path))
+        run = measured(command, cwd=folder.path)
+        runs.setdefault(name, []).append((run.seconds, run.megabytes))
     return {name: [min(column) for column in zip(*figures, strict=True)] for name, figures in runs.items()}
 
 

@@ -2,7 +2,9 @@
 
 import subprocess
 import sys
+import tempfile
 import time
+from dataclasses import dataclass
 from itertools import accumulate
 from math import comb
 from statistics import median
@@ -10,6 +12,26 @@ from statistics import median
 from fishbowl_orchestrator.sandbox.docker import labels
 from fishbowl_orchestrator.sandbox.docker.daemon import Daemon
 from fishbowl_orchestrator.sandbox.docker.images import Images
+
+# A process's peak of memory includes the size of the one that forked it, so this small one starts what is measured.
+# Linux gives the peak in KiB.
+STARTER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[2:], check=True)
+seconds = time.perf_counter() - began
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+with open(sys.argv[1], "w") as figures:
+    print(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, file=figures)
+"""
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+    output: str
 
 
 def seconds(command, **options):
@@ -19,14 +41,11 @@ def seconds(command, **options):
 
 
 def measured(command, **options):
-    """Its seconds, and its peak of memory in MB. A small process starts it, as the peak of a fork includes ours."""
-    began = time.perf_counter()
-    script = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)"
-    script += "; print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    printed = subprocess.run(
-        [sys.executable, "-c", script, *command], capture_output=True, check=True, **options
-    ).stdout
-    return time.perf_counter() - began, int(printed) / 1000
+    """Runs a command, and returns what it took and what it printed."""
+    with tempfile.NamedTemporaryFile("w+") as figures:
+        starter = [sys.executable, "-c", STARTER, figures.name]
+        done = subprocess.run([*starter, *command], check=True, capture_output=True, text=True, **options)
+        return Measured(*map(float, figures.read().split()), done.stdout)
 
 
 def in_turns(ours, theirs, rounds):
