@@ -13,6 +13,7 @@ from support.provider import KEY
 from support.repositories import git, make_repository
 
 SIZES = (2_000, 20_000)
+PAIRS = 21
 ROUNDS = 5
 EDITS = 10
 
@@ -51,7 +52,7 @@ def first_copy(repository, home, names):
         shutil.rmtree(home / "clone", ignore_errors=True)
         return seconds(["git", "clone", "-q", repository, home / "clone"])
 
-    report(f"first copy, {max(SIZES):,} files", in_turns(beyond_the_start, clone, ROUNDS), "s", "at most 3")
+    report(f"first copy, {max(SIZES):,} files", in_turns(beyond_the_start, clone, PAIRS), "s", "at most 3")
 
 
 def diff(repository, size, name):
