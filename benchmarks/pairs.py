@@ -44,7 +44,9 @@ def measured(command, **options):
     """Runs a command, and returns what it took and what it printed."""
     with tempfile.NamedTemporaryFile("w+") as figures:
         starter = [sys.executable, "-c", STARTER, figures.name]
-        done = subprocess.run([*starter, *command], check=True, capture_output=True, text=True, **options)
+        done = subprocess.run([*starter, *command], check=False, capture_output=True, text=True, **options)
+        if done.returncode:
+            sys.exit(done.stderr)
         return Measured(*map(float, figures.read().split()), done.stdout)
 
 
